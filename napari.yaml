@@ -1,0 +1,2 @@
+name: napari-patchwise
+display_name: Patchwise

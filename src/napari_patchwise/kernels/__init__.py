@@ -1,0 +1,1 @@
+"""Numba loops on plain float32 arrays."""

@@ -1,0 +1,30 @@
+"""How every kernel is compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.integer]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Serial and GIL-free: `parallel=True` aborts when two threads enter numba's workqueue layer.
+# Without fastmath a sum has one order, so a pixel does not depend on the tile it falls in.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls, on first use, and cache it on disk."""
+    try:
+        return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # no folder is writable
+        return cast(_Function, numba.njit(**_OPTIONS)(function))
+
+
+def helper(function: _Function) -> _Function:
+    """Compile a function that only kernels call. It is cached as part of them."""
+    return cast(_Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
