@@ -1,61 +1,151 @@
 """What is known about the noise of one channel."""
 
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 
 class NoiseModel(BaseModel):
-    """Noise whose variance is ``gain * level + intercept``, in image units."""
+    """The noise of one channel: its variance at each intensity, and its spatial correlation.
+
+    The variance is ``gain * (level - offset) + read_noise**2``, or follows ``curve`` where there
+    is one. Everything is in image units. One image cannot tell offset from read noise, so an
+    estimate gives a pair with the right variance, which need not be the camera's own.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    gain: float = Field(0.0, ge=0)
-    intercept: float = 0.0
-    typical_level: float = 0.0
+    gain: float = Field(default=0.0, ge=0)
+    """Variance added by each unit of intensity: the counts that one photon gives."""
+    offset: float = 0.0
+    """The intensity with no light."""
+    read_noise: float = Field(default=0.0, ge=0)
+    """The standard deviation with no light."""
+    curve: tuple[tuple[float, float], ...] = ()
+    """(level, variance) points that replace the line. Past the last, variance rises by ``gain``."""
+    typical_level: float | None = None
+    """The intensity at which ``sigma`` is quoted; 100 photons if not given."""
+    correlation: tuple[tuple[float, ...], ...] = ((1.0,),)
+    """Correlation of pixels ``[|dy|][|dx|]`` apart, without the row and column offsets."""
+    row_share: float = Field(default=0.0, ge=0, lt=1)
+    """The share of the variance that is a random offset of each row."""
+    column_share: float = Field(default=0.0, ge=0, lt=1)
+    """The share of the variance that is a random offset of each column."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if any(low >= high for (low, _), (high, _) in pairwise(self.curve)):
+            raise ValueError("The levels of curve must increase.")
+        if any(variance <= 0 for _, variance in self.curve):
+            raise ValueError("The variances of curve must be above 0.")
+        if self.row_share + self.column_share >= 1:
+            raise ValueError("row_share and column_share must add up to less than 1.")
+        widths = {len(row) for row in self.correlation}
+        if len(widths) != 1 or widths == {0} or self.correlation[0][0] != 1:
+            raise ValueError("correlation must be a rectangular table that starts with 1.")
+        if _power_spectrum(np.array(self.correlation)).min() < -1e-6:
+            raise ValueError(
+                "No noise has this correlation: its power spectrum is negative somewhere. "
+                "Lower the values, or list more distant pixels too."
+            )
+        return self
 
     @classmethod
     def gaussian(cls, sigma: float) -> Self:
-        """White noise of one standard deviation at every intensity."""
+        """White noise with one standard deviation at every intensity."""
         if not 0 <= sigma < np.inf:
             raise ValueError(f"The noise's sigma must be finite and 0 or more, not {sigma}.")
-        return cls(intercept=float(sigma) ** 2)
+        return cls(read_noise=float(sigma))
 
     @classmethod
     def poisson_gaussian(cls, gain: float, offset: float = 0.0, read_noise: float = 0.0) -> Self:
-        """A camera: ``gain`` counts a photon, plus ``offset`` and read noise in counts."""
-        return cls(gain=gain, intercept=read_noise**2 - gain * offset, typical_level=offset + gain)
+        """A camera that gives ``gain`` counts a photon, with offset and read noise in counts."""
+        return cls(gain=float(gain), offset=float(offset), read_noise=float(read_noise))
 
     def variance(self, level: ArrayLike) -> Any:
-        """The noise variance at an intensity, in image units."""
-        return np.maximum(self.gain * np.asarray(level, np.float64) + self.intercept, 0.0)
+        """The noise variance at an intensity, or at an array of them, in image units."""
+        level = np.asarray(level, np.float64)
+        levels, variances = np.array(self.curve or [(self.offset, self.read_noise**2)]).T
+        return np.interp(level, levels, variances) + self.gain * np.maximum(level - levels[-1], 0)
 
     @property
     def sigma(self) -> float:
         """The standard deviation at a typical intensity."""
-        return float(np.sqrt(self.variance(self.typical_level)))
+        return float(np.sqrt(self.variance(self._quoted_level)))
 
     @property
     def is_noiseless(self) -> bool:
-        return self.gain == 0 and self.intercept <= 0
+        """Whether there is nothing to remove."""
+        return self.gain == 0 and self.read_noise == 0 and not self.curve
 
     @property
     def is_white(self) -> bool:
-        return True
+        """Whether each pixel's noise is independent of the others'."""
+        return bool(np.count_nonzero(self.correlation) == 1) and not (
+            self.row_share or self.column_share
+        )
 
     def scaled(self, factor: float) -> Self:
         """The same noise with its standard deviation multiplied by ``factor``."""
-        update = {"gain": self.gain * factor**2, "intercept": self.intercept * factor**2}
-        return self.model_copy(update=update)
+        return self.replace(
+            gain=self.gain * factor**2,
+            read_noise=self.read_noise * factor,
+            curve=[(level, variance * factor**2) for level, variance in self.curve if factor],
+            typical_level=self._quoted_level if self.gain else self.typical_level,
+        )
+
+    def replace(self, **fields: Any) -> Self:
+        """A checked copy with some fields changed."""
+        return self.model_validate(self.model_dump() | fields)
 
     def autocorrelation(self, radius: int) -> NDArray[np.float64]:
         """The correlation at each lag (dy, dx) up to ``radius``, with 1 at the centre."""
-        lags = np.zeros((2 * radius + 1, 2 * radius + 1))
+        distance = np.abs(np.arange(-radius, radius + 1))
+        table = np.pad(np.array(self.correlation), (0, radius))
+        lags = table[np.ix_(distance, distance)] * (1 - self.row_share - self.column_share)
+        lags[radius, :] += self.row_share
+        lags[:, radius] += self.column_share
         lags[radius, radius] = 1
         return lags
 
     def describe(self) -> str:
         """The model in plain words."""
-        return f"σ = {self.sigma:.3g}, gain {self.gain:.3g}"
+        if self.is_noiseless:
+            return "No noise."
+        size = f"σ = {_figure(self.sigma)} at intensity {_figure(self._quoted_level)}"
+        if self.curve:
+            words = f"Noise that follows a measured curve, as after clipping or gamma: {size}."
+        elif self.gain:
+            words = f"Photon noise with a gain of {_figure(self.gain)} counts a photon: {size}."
+        else:
+            words = f"Gaussian noise: σ = {_figure(self.sigma)} at every intensity."
+        if self.is_white:
+            return f"{words} Pixels are independent."
+        table = np.pad(np.array(self.correlation), (0, 1))
+        if np.count_nonzero(table) > 1:
+            words += (
+                f" Neighbours correlate at {table[0, 1]:.2f} along X and {table[1, 0]:.2f} along Y."
+            )
+        for name, share in (("Row", self.row_share), ("Column", self.column_share)):
+            if share:
+                words += f" {name} offsets make {share:.0%} of the variance."
+        return words
+
+    @property
+    def _quoted_level(self) -> float:
+        return self.offset + 100 * self.gain if self.typical_level is None else self.typical_level
+
+
+def _figure(value: float) -> str:
+    return f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"
+
+
+def _power_spectrum(correlation: NDArray[np.float64]) -> NDArray[np.float64]:
+    along_y, along_x = (
+        np.cos(np.outer(np.linspace(0, np.pi, 33), np.arange(n))) * np.minimum(np.arange(n) + 1, 2)
+        for n in correlation.shape
+    )
+    return along_y @ correlation @ along_x.T
