@@ -1,0 +1,26 @@
+"""Denoise microscopy stacks with no training data and no GPU.
+
+Importing this package loads neither Qt nor napari.
+"""
+
+from napari_patchwise.methods import Method, NLMeans
+from napari_patchwise.noise.model import NoiseModel
+from napari_patchwise.pipeline.fitted import Fitted
+from napari_patchwise.pipeline.measure import estimate_noise
+from napari_patchwise.pipeline.recipe import Recipe
+from napari_patchwise.pipeline.result import Result
+from napari_patchwise.pipeline.run import denoise, fit
+from napari_patchwise.team import Cancelled
+
+__all__ = [
+    "Cancelled",
+    "Fitted",
+    "Method",
+    "NLMeans",
+    "NoiseModel",
+    "Recipe",
+    "Result",
+    "denoise",
+    "estimate_noise",
+    "fit",
+]

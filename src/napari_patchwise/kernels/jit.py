@@ -28,3 +28,9 @@ def kernel(function: _Function) -> _Function:
 def helper(function: _Function) -> _Function:
     """Compile a function that only kernels call. It is cached as part of them."""
     return cast(_Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile a helper for inner loops. It makes no arrays, so it counts no references."""
+    options = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False, **_OPTIONS}
+    return cast(_Function, numba.njit(**options)(function))

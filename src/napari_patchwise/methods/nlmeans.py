@@ -1,0 +1,189 @@
+"""NL-Means as exponential-weights aggregation of patches."""
+
+import math
+import threading
+from functools import lru_cache
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, field_validator
+
+from napari_patchwise.box import Box, Shape
+from napari_patchwise.kernels.jit import Floats
+from napari_patchwise.kernels.nlmeans import LANES, weigh_pairs
+from napari_patchwise.methods.base import Estimate, Method, Scene, State, expert, odd
+from napari_patchwise.methods.tile import FAR, Tile, TileNoise, add_blocks
+from napari_patchwise.team import Team
+
+LE_PENNEC_SALMON = (
+    "E. Le Pennec and J. Salmon, An aggregator view of NL-Means, SPIE Wavelets XIII, 2009"
+)
+
+_BLOCK = (1, 72, 10 * LANES)
+# A patch that resembles no other keeps its own values, also with a central weight of zero.
+_LEAST_CENTRAL_WEIGHT = 2.0**-40
+
+
+class NLMeans(Method):
+    """Average each patch with the similar patches around it.
+
+    A neighbour at squared distance d weighs exp(−d / γσ²). The cost grows with the area of the
+    search window, and only slowly with the patch size.
+    """
+
+    title: ClassVar[str] = "NL-Means"
+    command: ClassVar[str] = "nlmeans"
+    citation: ClassVar[str] = LE_PENNEC_SALMON
+
+    patch_size: int | None = Field(None, ge=1, le=31)
+    """Width of the patches that are compared, in pixels. Larger suits stronger noise."""
+    search_size: int | None = Field(None, ge=3, le=101, json_schema_extra={"step": 2})
+    """Width of the window searched for similar patches, in pixels. Odd."""
+    temperature: float | None = Field(None, gt=0, le=1e6, title="Temperature γ")
+    """γ in the weight exp(−d / γσ²). Higher is smoother."""
+    central_weight: Literal["risk", "one", "largest", "zero"] = expert("risk")
+    """The weight of a patch in its own average: from its estimated risk, 1, that of its nearest
+    neighbour, or 0."""
+    reprojection: Literal["patch", "centre"] = expert("patch")
+    """Whether a pair of patches informs all their pixels, or only the central ones."""
+    patch_depth: int | None = expert(None, ge=1, le=15)
+    """Planes in a 3D patch. Automatic follows the voxel spacing."""
+    search_depth: int | None = expert(None, {"step": 2}, ge=1, le=31)
+    """Planes in a 3D search window. Odd. Automatic follows the voxel spacing."""
+
+    _odd = field_validator("search_size", "search_depth")(odd)
+
+    def resolve(self, scene: Scene) -> Self:
+        volume = scene.shape[0] > 1
+        # Stronger noise takes more pixels to tell patches apart, and more patches to average.
+        strength = int(np.searchsorted([1 / 3.0, 1 / 1.3, 1 / 0.6], 1 / scene.contrast))
+        strength = min(strength + (scene.noise.area > 1.5), 3)
+        patch = self.patch_size or (5, 7, 9, 11)[strength] - 2 * (volume or scene.samples > 1)
+        search = self.search_size or ((11, 11, 13, 15), (7, 9, 9, 11))[volume][strength]
+        depth = min(self.patch_depth or scene.planes(patch, 3), scene.shape[0])
+        reach = min(round(search // 2 / scene.plane_step), 2) or 1
+        reach = min(self.search_depth // 2 if self.search_depth else reach, scene.shape[0] - 1)
+        values = scene.samples * depth * patch**2
+        # Noise alone spreads a distance by the root of the number of values in it.
+        temperature = 2.0 * math.sqrt(values * scene.noise.area)
+        return self._with_defaults(temperature=round(temperature, 2)).model_copy(
+            update={
+                "patch_size": patch,
+                "search_size": search,
+                "patch_depth": depth,
+                "search_depth": 2 * reach + 1,
+            }
+        )
+
+    def halo(self, state: State) -> Shape:
+        return tuple(reach + width - 1 for reach, width in zip(self._reach, self._patch, strict=True))
+
+    def apply(self, tile: Tile, box: Box, state: State, team: Team) -> Estimate:
+        patch, reach = self._patch, self._reach
+        spread = patch if self.reprojection == "patch" else (1, 1, 1)
+        before, after = self._margins
+        mirrored = tile.image.grown(before, after)
+        centres = box.grown([r + w // 2 for r, w in zip(reach, spread, strict=True)])
+        centres = centres.within(tile.image)
+        offsets, slopes, intercepts = _pairs(self, len(tile.values), tile.noise, one_sided=True)
+        by_largest = self.central_weight == "largest"
+        largest, lock = np.zeros(centres.shape if by_largest else 0, np.float32), threading.Lock()
+
+        def weigh(block: Box) -> tuple[Box, Floats]:
+            reached = block.grown(before, after).grown((0, *reach[1:]), reach)
+            reached = reached.grown((0, 0, 0), (0, 0, LANES))
+            values = tile.cut(reached, mirrored, FAR)
+            sums = np.zeros((len(values) + 1, *reached.shape), np.float32)
+            nearest = np.zeros(reached.shape if by_largest else (0, 0, 0), np.float32)
+            strides = np.array(values.strides[1:]) // values.itemsize
+            first = int(strides @ (0, *reach[1:]))
+            weigh_pairs(
+                values,
+                first,
+                block.shape[1:],
+                patch,
+                spread,
+                offsets @ strides,
+                slopes,
+                intercepts,
+                sums,
+                nearest,
+            )
+            if by_largest:
+                held = Box.of(reached.shape, np.add(reached.start, before).tolist())
+                shared = held.within(centres)
+                with lock:
+                    part = largest[shared.slices(centres)]
+                    np.maximum(part, nearest[shared.slices(held)], out=part)
+            return reached, sums
+
+        sums = add_blocks(weigh, centres.split_evenly(_BLOCK), box, team)
+        if by_largest:
+            sums[-1] += _box_sums(largest, spread)[box.slices(centres)]
+        return Estimate(tile.over(box) + sums[:-1] / (sums[-1] + _LEAST_CENTRAL_WEIGHT))
+
+    def local_kernel(self, tile: Tile, pixel: Shape, state: State) -> tuple[Box, Floats]:
+        window = Box.of((1, 1, 1), pixel).grown(self._reach)
+        reached = window.grown(*self._margins).grown((0, 0, 0), (0, 0, LANES))
+        values = tile.cut(reached, tile.image.grown(*self._margins), FAR)
+        strides = np.array(values.strides[1:]) // values.itemsize
+        offsets, slopes, intercepts = _pairs(self, len(values), tile.noise, one_sided=False)
+        weights = np.zeros(reached.shape, np.float32)
+        sums = np.zeros((len(values) + 1, *reached.shape), np.float32)
+        first, patch = int(strides @ self._reach), self._patch
+        weigh_pairs(
+            values, first, (1, 1), patch, patch, offsets @ strides, slopes, intercepts, sums, weights
+        )
+        if self.central_weight != "largest":
+            weights[self._reach] = self.central_weight != "zero"
+        weights[self._reach] += _LEAST_CENTRAL_WEIGHT
+        shown = window.within(tile.image)
+        return shown, weights[shown.slices(window)] / weights.sum()
+
+    @property
+    def _patch(self) -> Shape:
+        assert self.patch_depth
+        assert self.patch_size
+        return self.patch_depth, self.patch_size, self.patch_size
+
+    @property
+    def _reach(self) -> Shape:
+        assert self.search_depth
+        assert self.search_size
+        return self.search_depth // 2, self.search_size // 2, self.search_size // 2
+
+    @property
+    def _margins(self) -> tuple[Shape, Shape]:
+        """The pixels of a patch before and after its centre."""
+        return tuple((w - 1) // 2 for w in self._patch), tuple(w // 2 for w in self._patch)
+
+
+@lru_cache(maxsize=16)
+def _pairs(
+    method: NLMeans, samples: int, noise: TileNoise, one_sided: bool
+) -> tuple[NDArray[np.int64], Floats, Floats]:
+    """The offsets of the window, and for each the line that takes distance to log₂ weight."""
+    assert method.temperature
+    reach = np.array(method._reach)
+    offsets = np.argwhere(np.ones(2 * reach + 1)) - reach
+    middle = len(offsets) // 2
+    offsets = offsets[middle + 1 :] if one_sided else np.delete(offsets, middle, axis=0)
+    slopes = np.full(len(offsets), -math.log2(math.e) / method.temperature)
+    # Taking a neighbour for the patch risks d − 2p(1 − ρ)σ² more than keeping the patch does.
+    from_noise = 2 * samples * math.prod(method._patch) * (1 - noise.correlation(offsets))
+    intercepts = -slopes * from_noise * (method.central_weight != "one")
+    if one_sided and method.central_weight in ("risk", "one"):
+        # A patch paired with itself counts twice, so it enters with a weight of a half.
+        offsets = np.r_[offsets, [(0, 0, 0)]]
+        slopes, intercepts = np.r_[slopes, 0], np.r_[intercepts, -1]
+    return offsets, slopes.astype(np.float32), intercepts.astype(np.float32)
+
+
+def _box_sums(values: Floats, widths: Shape) -> Floats:
+    """For each pixel, the sum of `values` at the centres of the patches that cover it."""
+    for axis, width in enumerate(widths):
+        margins = [(width // 2, (width - 1) // 2) if i == axis else (0, 0) for i in range(3)]
+        windows = np.lib.stride_tricks.sliding_window_view(np.pad(values, margins), width, axis)
+        values = windows.sum(axis=-1)
+    return values

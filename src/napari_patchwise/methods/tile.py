@@ -1,0 +1,95 @@
+"""What a method works on: part of one image, in units of the noise."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_patchwise.box import Box
+from napari_patchwise.kernels.blocks import add_block, cut_block
+from napari_patchwise.kernels.jit import Floats
+from napari_patchwise.team import Team
+
+FAR = 1e15
+"""A fill so far from any value that no patch which holds it is similar to another."""
+
+
+@dataclass(frozen=True, eq=False)
+class TileNoise:
+    """What is left to know of the noise, once it has unit variance."""
+
+    autocorrelation: Callable[[int], NDArray[np.floating]] | None = None
+    """Takes a radius and gives the correlation at each (dy, dx). None for white noise."""
+    variance_at: Callable[[Floats], Floats] | None = None
+    """The variance at each level, where few photons keep it under 1. None if it is always 1."""
+
+    @property
+    def is_white(self) -> bool:
+        return self.autocorrelation is None
+
+    def correlation(self, lags: NDArray[np.integer]) -> NDArray[np.float64]:
+        """The correlation of pixels `lags` apart. The last axis of `lags` is (dz, dy, dx)."""
+        if self.autocorrelation is None:
+            return np.all(lags == 0, axis=-1).astype(np.float64)
+        radius = int(np.abs(lags[..., 1:]).max())
+        in_plane = self.autocorrelation(radius)[lags[..., 1] + radius, lags[..., 2] + radius]
+        return np.where(lags[..., 0] == 0, in_plane, 0.0)
+
+    @cached_property
+    def area(self) -> float:
+        """How many pixels it takes to make one independent value: 1 for white noise."""
+        return 1.0 if self.autocorrelation is None else float((self.autocorrelation(3) ** 2).sum())
+
+
+@dataclass(frozen=True)
+class Tile:
+    """The values of `box`, part of an image whose pixels fill `image`. Both are over (Z, Y, X)."""
+
+    values: Floats
+    """Shape (samples, Z, Y, X): the samples of an RGB image are denoised together."""
+    box: Box
+    image: Box
+    noise: TileNoise
+
+    @classmethod
+    def whole(cls, values: Floats, noise: TileNoise | None = None) -> "Tile":
+        box = Box.of(values.shape[1:])
+        return cls(np.ascontiguousarray(values, np.float32), box, box, noise or TileNoise())
+
+    def over(self, box: Box) -> Floats:
+        """A view of the values in `box`."""
+        return self.values[(slice(None), *box.slices(self.box))]
+
+    def holding(self, values: Floats, box: Box | None = None) -> "Tile":
+        """Other values for the same image."""
+        return replace(self, values=np.ascontiguousarray(values, np.float32), box=box or self.box)
+
+    def cut(self, box: Box, mirrored: Box | None = None, fill: float = 0) -> Floats:
+        """A compact copy of `box`, which may reach beyond the image.
+
+        The image is mirrored at its borders, as far as `mirrored` reaches if that is given.
+        What lies further out, or outside this tile, is `fill`.
+        """
+        out = np.empty((len(self.values), *box.shape), np.float32)
+        limits = box if mirrored is None else mirrored
+        cut_block(self.values, self.box.start, self.image.stop, *limits, float(fill), box.start, out)
+        return out
+
+
+def add_blocks(
+    work: Callable[[Box], tuple[Box, Floats]], blocks: Sequence[Box], box: Box, team: Team
+) -> Floats:
+    """Sum overlapping estimates over `box`.
+
+    `work` gives the box that a block's patches reach, and their sums there: weighted values for
+    each sample, then the weights. The order of the blocks is the order of the sum.
+    """
+    sums = None
+    for reached, part in team.map(work, blocks):
+        if sums is None:
+            sums = np.zeros((len(part), *box.shape), np.float32)
+        add_block(part, reached.start, box.start, sums)
+    assert sums is not None
+    return sums

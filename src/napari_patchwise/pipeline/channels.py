@@ -1,0 +1,162 @@
+"""The way from raw values to a method and back, for channels that are denoised together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_patchwise.box import Box, Shape
+from napari_patchwise.kernels.guards import GAP_REACH, RIM, fill_gaps, hide_outliers, mark_flat
+from napari_patchwise.kernels.jit import Floats
+from napari_patchwise.methods.base import Estimate, Method, State
+from napari_patchwise.methods.tile import Tile, TileNoise
+from napari_patchwise.noise.model import NoiseModel
+from napari_patchwise.noise.stabilise import Stabiliser
+from napari_patchwise.team import Team
+
+_FLAT_SIDE = 5
+_FLAT_SIDE_IF_SPARSE = 24
+_SUMMARY_PIXELS = 2**16
+
+
+@dataclass(frozen=True)
+class Conditioner:
+    """Gives raw values noise of unit variance, and sets aside the pixels that must not change.
+
+    Those are NaN and infinity, lone hot or dead pixels, and exactly constant regions such as
+    padding and saturation.
+    """
+
+    noise: tuple[NoiseModel, ...]
+    """One model for each colour sample."""
+    levels: tuple[float, ...]
+    """A typical value of each sample, which stands in for wide gaps."""
+    flat_side: int
+    """The side of the smallest constant square that noise does not explain."""
+
+    @classmethod
+    def of(cls, noise: Sequence[NoiseModel], crops: Sequence[Sequence[Floats]]) -> "Conditioner":
+        """`crops` has some (planes, Y, X) arrays for each colour sample."""
+        rows = [_some_rows(sample) for sample in crops]
+        finite = [values[np.isfinite(values)] for values in rows]
+        levels = tuple(float(np.median(values)) if values.size else 0.0 for values in finite)
+        sparse = any(map(_has_short_runs, rows))
+        return cls(tuple(noise), levels, _FLAT_SIDE_IF_SPARSE if sparse else _FLAT_SIDE)
+
+    @cached_property
+    def noisy_samples(self) -> list[int]:
+        """The samples that methods see."""
+        return [index for index, model in enumerate(self.noise) if not model.is_noiseless]
+
+    @cached_property
+    def stabilisers(self) -> list[Stabiliser]:
+        return [Stabiliser(self.noise[index]) for index in self.noisy_samples]
+
+    @cached_property
+    def tile_noise(self) -> TileNoise:
+        models = [stabiliser.model for stabiliser in self.stabilisers]
+
+        @lru_cache
+        def autocorrelation(radius: int) -> NDArray[np.floating]:
+            return np.mean([model.autocorrelation(radius) for model in models], axis=0)
+
+        follows_level = len(models) == 1 and bool(models[0].gain or models[0].curve)
+        return TileNoise(
+            None if all(model.is_white for model in models) else autocorrelation,
+            self.stabilisers[0].remaining_variance if follows_level else None,
+        )
+
+    def halo(self, of_method: Shape) -> Shape:
+        """Widen a method's halo by the pixels that the guards look at."""
+        widths = (max(n + GAP_REACH + 1, self.flat_side + RIM) for n in of_method[1:])
+        return (of_method[0], *widths)
+
+    def contrast(self, crops: Sequence[Sequence[Floats]]) -> float:
+        """The standard deviation of the signal, in units of the noise's."""
+        variances = []
+        for index, stabiliser in zip(self.noisy_samples, self.stabilisers, strict=True):
+            values = _some_rows(crops[index])
+            values = stabiliser.forward(values[np.isfinite(values)])
+            variances.append(values.var(dtype=np.float64) if values.size else 0)
+        return float(np.sqrt(max(np.mean(variances) - 1, 1e-4)))
+
+    def forward(self, raw: Floats, box: Box, image: Box) -> tuple[Tile, NDArray[np.bool_]]:
+        """Return the tile for (samples, Z, Y, X) values, and the pixels of it to put back."""
+        values = np.empty((len(self.noisy_samples), *box.shape), np.float32)
+        kept = np.empty(values.shape, np.bool_)
+        for sample, index in enumerate(self.noisy_samples):
+            for z, plane in enumerate(raw[index]):
+                plane = np.require(plane, requirements="CW")  # one type, so one compilation
+                marks = np.logical_not(np.isfinite(plane), out=kept[sample, z])
+                filled = fill_gaps(plane, self.levels[index]) if marks.any() else plane
+                mark_flat(plane, self.flat_side, marks)
+                hide_outliers(self.stabilisers[sample].forward(filled), values[sample, z], marks)
+        return Tile(values, box, image, self.tile_noise), kept
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"noise": self.noise, "levels": self.levels, "flat_side": self.flat_side}
+
+
+@dataclass(frozen=True)
+class ChannelFit:
+    """All that was learned about one channel, or about the samples of an RGB image."""
+
+    channels: tuple[int, ...]
+    conditioner: Conditioner
+    method: Method
+    """With its automatic settings resolved, unless there is no noise to remove."""
+    state: State
+
+    @property
+    def noise(self) -> tuple[NoiseModel, ...]:
+        """The noise as the method last saw it: HDMI may have chosen its own level."""
+        if "sigma" not in self.state:
+            return self.conditioner.noise
+        return tuple(model.scaled(float(self.state["sigma"])) for model in self.conditioner.noise)
+
+    @cached_property
+    def halo(self) -> Shape:
+        if not self.conditioner.noisy_samples:
+            return (0, 0, 0)
+        return self.conditioner.halo(self.method.halo(self.state))
+
+    def denoise(self, raw: Floats, held: Box, image: Box, box: Box, team: Team) -> Estimate:
+        """Denoise `box` in image units, from the raw values of `held`: the box and its halo."""
+        conditioner, inner = self.conditioner, (slice(None), *box.slices(held))
+        out = raw[inner].copy()
+        if not conditioner.noisy_samples:
+            # One flat group, and no Monte Carlo error.
+            types = self.method.map_types().items()
+            return Estimate(out, {n: np.full(box.shape, n == "cluster", t) for n, t in types})
+        tile, kept = conditioner.forward(raw, held, image)
+        estimate = self.method.apply(tile, box, self.state, team)
+        for index, stabiliser, values, marks in zip(
+            conditioner.noisy_samples, conditioner.stabilisers, estimate.values, kept[inner], strict=True
+        ):
+            np.copyto(out[index], stabiliser.inverse(values), where=~marks)
+        maps = {
+            name: values * self._noise_sigma(out) if values.dtype.kind == "f" else values
+            for name, values in estimate.maps.items()
+        }
+        return Estimate(out, maps)
+
+    def _noise_sigma(self, levels: Floats) -> Floats:
+        """The size in image units of one unit of noise, at each pixel."""
+        noise, samples = self.conditioner.noise, self.conditioner.noisy_samples
+        variances = [noise[index].variance(levels[index]) for index in samples]
+        return np.sqrt(np.mean(variances, axis=0)).astype(np.float32)
+
+
+def _some_rows(crops: Sequence[Floats]) -> Floats:
+    """Evenly spaced rows of the crops, end to end: enough for a median or a variance."""
+    step = sum(crop.size for crop in crops) // _SUMMARY_PIXELS + 1
+    return np.concatenate([crop.reshape(-1, crop.shape[-1])[::step].ravel() for crop in crops])
+
+
+def _has_short_runs(values: Floats) -> bool:
+    """Whether equal neighbours are part of the noise, as where photons are counted one by one."""
+    runs = np.diff(np.flatnonzero(values[1:] != values[:-1]))
+    return bool(runs[(runs >= _FLAT_SIDE) & (runs <= 2 * _FLAT_SIDE)].sum() > 0.02 * values.size)

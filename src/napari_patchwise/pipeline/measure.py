@@ -1,0 +1,121 @@
+"""Measure the noise of each channel, or take the user's word for it."""
+
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from napari_patchwise.kernels.jit import Floats
+from napari_patchwise.noise.estimate import NoiseMeasurement, measure_noise
+from napari_patchwise.noise.model import NoiseModel
+from napari_patchwise.pipeline.axes import Frame, Layout
+from napari_patchwise.pipeline.sample import choose_crops
+from napari_patchwise.pipeline.source import Image, checked_image, read
+from napari_patchwise.team import Progress, Team
+
+Noise = float | NoiseModel | Sequence[float | NoiseModel | None] | None
+"""None estimates the noise, and a number is the σ of white noise. Or one for each channel."""
+
+_SAMPLE_PIXELS = 2**20
+_SAMPLE_PLANES = 3
+
+
+def estimate_noise(
+    image: Image,
+    axes: str | None = None,
+    *,
+    seed: int = 0,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> tuple[NoiseModel, ...]:
+    """Estimate the noise of each channel, as `denoise` does when it is given none.
+
+    Reads about a million pixels of each channel, however large the image.
+    """
+    measured = measure_channels(image, axes, seed=seed, workers=workers, progress=progress)
+    return tuple(measurement.model for measurement in measured)
+
+
+def measure_channels(
+    image: Image,
+    axes: str | None = None,
+    *,
+    seed: int = 0,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> tuple[NoiseMeasurement, ...]:
+    """Like `estimate_noise`, with the measured points behind each model."""
+    image = checked_image(image)
+    layout, seed = Layout.of(image.shape, axes), checked_seed(seed)
+
+    def measure(frame: Frame, team: Team) -> dict[int, NoiseMeasurement]:
+        samples = read_noise_sample(image, layout, frame, seed, team)
+        return dict(zip(layout.channels_of(frame), map(measure_noise, samples), strict=True))
+
+    with Team.start(workers, progress) as team:
+        measured = team.part(1, "Estimating the noise").divide(measure, layout.channel_frames())
+    by_channel = {channel: found for part in measured for channel, found in part.items()}
+    return tuple(by_channel[channel] for channel in range(layout.channel_count))
+
+
+def read_noise_sample(
+    image: Image, layout: Layout, channels: Frame, seed: int, team: Team
+) -> list[list[Floats]]:
+    """For each colour sample, crops of shape (planes, Y, X). They do not depend on the span."""
+    # Successive frames repeat the structure best, which sets the noise apart.
+    stack_axes = [
+        axis
+        for letter in "TZQ"
+        for axis, length in enumerate(layout.shape)
+        if layout.axes[axis] == letter and length > 1 and axis not in layout.channel_axes
+    ][:1]
+    stack_axis = stack_axes[0] if stack_axes else None
+    boxes = choose_crops(layout, channels, stack_axis, _SAMPLE_PLANES, _SAMPLE_PIXELS, seed)
+    inner = [*(i for i, a in enumerate(layout.axes) if a == "S"), *stack_axes]
+    inner += layout.span_axes[1:]
+    crops = []
+    for values in team.map(lambda box: read(image, box), boxes):
+        values = np.moveaxis(values, inner, range(-len(inner), 0))
+        crops.append(np.array(values.reshape(layout.samples, -1, *values.shape[-2:]), order="C"))
+    samples = [[crop[sample] for crop in crops] for sample in range(layout.samples)]
+    if layout.has_alpha:  # never denoised, so it stands as a constant
+        samples[-1] = [np.zeros((1, 1, 1), np.float32)]
+    return samples
+
+
+def checked_noise(noise: Noise) -> NoiseModel | tuple[NoiseModel | None, ...] | None:
+    """Turn each σ into a model."""
+    if isinstance(noise, list | tuple) or (isinstance(noise, np.ndarray) and noise.ndim == 1):
+        return tuple(_checked_model(one) for one in noise)
+    return _checked_model(noise)
+
+
+def noise_of_channels(
+    noise: NoiseModel | tuple[NoiseModel | None, ...] | None, layout: Layout
+) -> list[NoiseModel | None]:
+    """One entry for each channel. None is still to be estimated."""
+    if not isinstance(noise, tuple):
+        return [noise] * layout.channel_count
+    if layout.has_alpha and (len(noise), layout.channel_count) == (3, 4):
+        return [*noise, None]
+    if len(noise) != layout.channel_count:
+        raise ValueError(
+            f"noise has {len(noise)} entries, but axes {layout.axes!r} of shape {layout.shape} "
+            f"have {layout.channel_count} channel(s). Give one for each, or one for all."
+        )
+    return list(noise)
+
+
+def checked_seed(seed: int) -> int:
+    if not isinstance(seed, Integral) or not 0 <= seed < 2**63:
+        raise ValueError(f"seed must be a whole number from 0 up; got {seed!r}.")
+    return int(seed)
+
+
+def _checked_model(noise: Any) -> NoiseModel | None:
+    if noise is None or isinstance(noise, NoiseModel):
+        return noise
+    if isinstance(noise, Real) and not isinstance(noise, bool):
+        return NoiseModel.gaussian(float(noise))
+    raise TypeError(f"noise must be None, a σ, a NoiseModel, or one for each channel; got {noise!r}.")

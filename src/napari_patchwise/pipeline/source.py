@@ -1,0 +1,47 @@
+"""Accept a user's array, and read boxes of it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from napari_patchwise.box import Box
+from napari_patchwise.kernels.jit import Floats
+
+Image = Any
+"""An array with a shape, a dtype and slicing: numpy, a memory map, zarr or dask. Or a pyramid."""
+
+
+def checked_image(image: Image) -> Image:
+    """Return the array to denoise, unread. Of a pyramid, that is the finest level."""
+    if isinstance(image, Sequence) and _is_pyramid(image):
+        image = image[0]
+    if not all(hasattr(image, name) for name in ("shape", "dtype", "__getitem__")):
+        image = np.asarray(image)
+    dtype = np.dtype(image.dtype)
+    if dtype.kind == "c":
+        raise TypeError("The image is complex. Denoise its real and imaginary parts separately.")
+    if dtype.kind == "b":
+        raise TypeError("The image is boolean: a mask has no noise to remove. Pass intensities.")
+    if dtype.kind not in "iuf":
+        raise TypeError(f"The image must be an array of real numbers, not of {dtype.name}.")
+    return image
+
+
+def is_lazy(image: Image) -> bool:
+    return hasattr(image, "__dask_graph__") and image.__dask_graph__() is not None
+
+
+def read(image: Image, box: Box) -> Floats:
+    """The values in `box`. They may be the image's own memory: never write to them."""
+    values = np.asarray(image[box.slices()])
+    try:
+        with np.errstate(over="raise"):
+            return values.astype(np.float32, copy=False)
+    except FloatingPointError:
+        raise ValueError("The image has values past 3e38, float32's limit. Scale it down.") from None
+
+
+def _is_pyramid(levels: Sequence[Any]) -> bool:
+    shapes = {getattr(level, "shape", None) for level in levels}
+    return None not in shapes and (len(shapes) > 1 or hasattr(levels, "shapes"))

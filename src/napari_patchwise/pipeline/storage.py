@@ -1,0 +1,76 @@
+"""The file of a fit: a NumPy .npz archive of one JSON header and plain arrays."""
+
+import os
+import tempfile
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from napari_patchwise.pipeline.channels import ChannelFit, Conditioner
+from napari_patchwise.pipeline.recipe import Recipe
+
+_MOST_BYTES = 2**32
+
+
+class _Header(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    format: Literal[1] = 1
+    recipe: Recipe
+    conditioners: tuple[Conditioner, ...]
+    q_holds_channels: bool
+
+
+def save_fit(
+    path: str | os.PathLike[str],
+    recipe: Recipe,
+    fits: Sequence[ChannelFit],
+    q_holds_channels: bool,
+    overwrite: bool,
+) -> None:
+    path = Path(path)
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists. Choose another name, or pass overwrite=True.")
+    conditioners = tuple(fit.conditioner for fit in fits)
+    header = _Header(recipe=recipe, conditioners=conditioners, q_holds_channels=q_holds_channels)
+    arrays: dict[str, Any] = {"header": np.frombuffer(header.model_dump_json().encode(), np.uint8)}
+    for index, fit in enumerate(fits):
+        arrays |= {f"{index}/{name}": values for name, values in fit.state.items()}
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
+        partial = Path(folder, "fit.npz")
+        np.savez(partial, **arrays)
+        partial.replace(path)
+
+
+def load_fit(path: str | os.PathLike[str]) -> tuple[Recipe, tuple[ChannelFit, ...], bool]:
+    with Path(path).open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                if sum(member.file_size for member in archive.zip.infolist()) > _MOST_BYTES:
+                    raise ValueError("it claims more than 4 GiB")
+                arrays = dict(archive)
+            header = _Header.model_validate_json(arrays.pop("header").tobytes())
+            fits = tuple(
+                ChannelFit(
+                    resolved.channels,
+                    conditioner,
+                    resolved.method,
+                    {
+                        name.partition("/")[2]: values
+                        for name, values in arrays.items()
+                        if name.startswith(f"{index}/")
+                    },
+                )
+                for index, (resolved, conditioner) in enumerate(
+                    zip(header.recipe.resolved, header.conditioners, strict=True)
+                )
+            )
+        except (ValueError, KeyError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+            raise ValueError(
+                f"{path} is not a fit saved by this or an earlier napari-patchwise: {error}"
+            ) from error
+    return header.recipe, fits, header.q_holds_channels

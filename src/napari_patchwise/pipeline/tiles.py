@@ -1,0 +1,81 @@
+"""Apply a fit tile by tile."""
+
+import math
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_patchwise.box import Box, Shape
+from napari_patchwise.kernels.jit import Floats
+from napari_patchwise.pipeline.axes import Frame, Layout
+from napari_patchwise.pipeline.channels import ChannelFit
+from napari_patchwise.pipeline.source import Image, is_lazy, read
+from napari_patchwise.team import Team
+
+_TILE_VALUES = 2**22
+_HALOS_IN_A_TILE = 24
+
+
+def largest_tile(layout: Layout, halo: Shape, tile: int | None) -> Shape:
+    """The (Z, Y, X) size of a tile: wide beside its halo, yet of bounded memory."""
+    if tile is not None:
+        if not isinstance(tile, Integral) or tile < 1:
+            raise ValueError(f"tile must be a whole number of pixels, or None; got {tile!r}.")
+        return (int(tile),) * 3
+    depth = min(layout.extent.shape[0], max(16, min(8 * halo[0], 96)))
+    roomiest = math.isqrt(_TILE_VALUES * (2 if depth > 1 else 1) // (depth * layout.samples))
+    side = min(max(512, 2 ** math.ceil(math.log2(_HALOS_IN_A_TILE * halo[1] + 1))), roomiest)
+    return depth, side, side
+
+
+def denoise_region(
+    image: Image,
+    layout: Layout,
+    fits: Mapping[int, ChannelFit],
+    region: Box,
+    tile: int | None,
+    team: Team,
+) -> tuple[Floats, dict[str, NDArray[Any]], int]:
+    """Return the denoised region, its maps, and its count of values that are not finite.
+
+    `fits` has the fit for each channel.
+    """
+    halo = widest_halo(fits)
+    boxes = layout.spanned(region).split_evenly(largest_tile(layout, halo, tile))
+    # All samples are computed together, so a region's share of them is cut out at the end.
+    is_sample = [letter == "S" for letter in layout.axes]
+    whole = region.grown(np.multiply(is_sample, layout.samples).tolist()).within(Box.of(layout.shape))
+    out = np.empty(whole.shape, np.float32)
+    map_shape = [1 if sample else n for sample, n in zip(is_sample, whole.shape, strict=True)]
+    maps = {name: np.empty(map_shape, kind) for name, kind in fits[0].method.map_types().items()}
+
+    source = Box.of(layout.shape)
+    if is_lazy(image):  # one read, as every tile would compute its chunks again
+        source = whole.grown(layout.per_axis(halo, outer=0, samples=0)).within(source)
+        image = read(image, source)
+
+    def denoise_tile(job: tuple[Frame, Box], team: Team) -> int:
+        frame, box = job
+        fit = fits[layout.channels_of(frame)[0]]
+        held = box.grown(fit.halo).within(layout.extent)
+        wanted = layout.box_of(frame, held)
+        shifted = Box.of(wanted.shape, np.subtract(wanted.start, source.start).tolist())
+        raw = layout.as_tile(read(image, shifted))
+        estimate = fit.denoise(raw, held, layout.extent, box, team)
+        target = layout.box_of(frame, box).slices(whole)
+        layout.as_tile(out[target])[...] = estimate.values
+        for name, values in estimate.maps.items():
+            layout.as_tile(maps[name][target])[...] = values
+        return estimate.values.size - int(np.count_nonzero(np.isfinite(estimate.values)))
+
+    counts = team.divide(denoise_tile, [(f, box) for f in layout.frames(region) for box in boxes])
+    without_samples = tuple(0 if sample else slice(None) for sample in is_sample)
+    maps = {name: values[without_samples] for name, values in maps.items()}
+    return out[region.slices(whole)], maps, sum(counts)
+
+
+def widest_halo(fits: Mapping[int, ChannelFit]) -> Shape:
+    return tuple(map(max, zip(*(fit.halo for fit in fits.values()), strict=True)))
