@@ -1,0 +1,163 @@
+"""Cut crops into 8×8 blocks and describe each by its level and its cosine spectrum."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy.fft import dct
+
+from napari_patchwise.kernels.jit import Floats
+
+Doubles = NDArray[np.float64]
+
+SIDE = 8
+COSINES = dct(np.eye(SIDE), axis=0, norm="ortho")
+# Index along Y and X of each coefficient, and its frequency in cycles a pixel.
+ALONG_Y, ALONG_X = np.divmod(np.arange(SIDE * SIDE), SIDE)
+FREQUENCY = np.hypot(ALONG_Y, ALONG_X) / (2 * SIDE)
+# Row and column offsets, and edges along the axes, stay out of these coefficients.
+OBLIQUE = (ALONG_Y > 0) & (ALONG_X > 0)
+HIGH = OBLIQUE & (FREQUENCY > 0.33)
+
+_TRANSFORM = np.kron(COSINES, COSINES).T.astype(np.float32)
+_ENOUGH_BLOCKS, _MOST_BLOCKS = 2400, 9000
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Blocks on a grid for each plane, flattened to a list of n."""
+
+    coefficients: Floats
+    """(n, 64), in `unit`s, with the mean's coefficient at 0; all 0 where not `usable`."""
+    levels: Doubles
+    """Mean intensity, in `unit`s."""
+    usable: NDArray[np.bool_]
+    """Finite, not constant, and without a hot pixel."""
+    sparse: NDArray[np.bool_]
+    """Whether a few pixels, such as single photons, hold most of the power."""
+    saturated: NDArray[np.bool_]
+    clipped: NDArray[np.bool_]
+    """Whether a pixel lies on a pile of values at the top, or at the bottom, of the range."""
+    grids: tuple[tuple[int, int, int], ...]
+    """Planes, rows and columns of blocks in each crop."""
+    stride: int
+    unit: float
+    """A size of the image's values, so that their squares fit float32 at any scale."""
+    step: float
+    """The smallest difference between values, in `unit`s."""
+    drawn: bool
+    """Whether the image is made of constant patches, as masks and drawings are."""
+
+    @property
+    def overlap(self) -> float:
+        """How many blocks share the evidence of one."""
+        return max(1.0, (0.8 * SIDE / self.stride) ** 2)
+
+    @cached_property
+    def phases(self) -> NDArray[np.intp]:
+        """Which of the four pixels of a 2×2 pattern each block starts on."""
+        places = (np.indices(grid)[1:].reshape(2, -1) % 2 for grid in self.grids)
+        return np.concatenate([2 * rows + columns for rows, columns in places])
+
+    def on_grids(self, values: NDArray) -> list[NDArray]:
+        """Views of per-block `values` as (planes, rows, columns, ...) for each crop."""
+        ends = np.cumsum([np.prod(grid) for grid in self.grids])
+        parts = np.split(values, ends[:-1])
+        return [p.reshape(*g, *values.shape[1:]) for p, g in zip(parts, self.grids, strict=True)]
+
+    def around(self, values: NDArray) -> NDArray:
+        """The sum of per-block `values` over the eight nearest blocks that share no pixel."""
+        apart = -(-SIDE // self.stride)
+        totals = np.empty_like(values)
+        for grid, total in zip(self.on_grids(values), self.on_grids(totals), strict=True):
+            columns = grid.copy()
+            columns[:, apart:] += grid[:, :-apart]
+            columns[:, :-apart] += grid[:, apart:]
+            total[...] = columns - grid
+            total[:, :, apart:] += columns[:, :, :-apart]
+            total[:, :, :-apart] += columns[:, :, apart:]
+        return totals
+
+
+def cut_blocks(crops: Sequence[Floats]) -> Blocks:
+    """A bounded number of blocks, spread over crops that are at least one block high and wide."""
+    stride = _stride(crops)
+    windows = [
+        sliding_window_view(crop, (SIDE, SIDE), axis=(1, 2))[:, ::stride, ::stride]
+        for crop in crops
+    ]
+    pixels = np.concatenate([w.reshape(-1, SIDE * SIDE) for w in windows], dtype=np.float32)
+    ordered = np.sort(pixels, axis=1)
+    finite = np.isfinite(ordered[:, 0]) & np.isfinite(ordered[:, -1])
+    pixels[~finite] = ordered[~finite] = 0
+    usable = ordered[:, -1] > ordered[:, 0]
+    # A power of two divides exactly.
+    largest = np.abs(ordered[usable][:, [0, -1]]).max(axis=1)
+    unit = 2.0 ** np.floor(np.log2(np.median(largest))) if usable.any() else 1.0
+    pixels /= unit
+    ordered /= unit
+    drawn = usable.sum() < 0.9 * finite.sum() and _is_drawn(pixels[usable])
+    bulk = ordered[:, -8] - ordered[:, 7]
+    tail = np.maximum(ordered[:, -1] - ordered[:, -8], ordered[:, 7] - ordered[:, 0])
+    usable &= ~_hot(bulk, tail, usable)
+
+    middle = ordered[:, SIDE * SIDE // 2]
+    coefficients = (pixels - middle[:, None]) @ _TRANSFORM
+    levels = middle + coefficients[:, 0].astype(np.float64) / SIDE
+    coefficients[:, 0] = coefficients[~usable] = 0
+    gaps = np.diff(ordered[usable][:: len(ordered) // 256 + 1], axis=1)
+    return Blocks(
+        coefficients,
+        levels,
+        usable,
+        sparse=tail > 1.21 * bulk,
+        saturated=_on_pile(ordered[:, -1], usable),
+        clipped=_on_pile(-ordered[:, 0], usable),
+        grids=tuple(w.shape[:3] for w in windows),
+        stride=stride,
+        unit=float(unit),
+        step=float(gaps[gaps > 0].min(initial=np.inf)),
+        drawn=drawn,
+    )
+
+
+def _stride(crops: Sequence[Floats]) -> int:
+    """Odd, so that blocks meet every phase of a Bayer or upsampling pattern."""
+    planes, heights, widths = np.array([crop.shape for crop in crops]).T
+
+    def count(stride: int) -> int:
+        return int(planes @ (((heights - SIDE) // stride + 1) * ((widths - SIDE) // stride + 1)))
+
+    stride = next((s for s in (9, 5, 3) if count(s) >= _ENOUGH_BLOCKS), 3 if count(3) > 200 else 1)
+    while count(stride) > _MOST_BLOCKS and stride < max(heights.max(), widths.max()):
+        stride += 2
+    return stride
+
+
+def _is_drawn(pixels: Floats) -> bool:
+    """Whether values come in runs along both axes, even those above their block's floor."""
+    blocks = pixels[:: len(pixels) // 500 + 1].reshape(-1, SIDE, SIDE)
+    raised = blocks > blocks.min(axis=(1, 2), keepdims=True)
+    inner = blocks[:, 1:-1, 1:-1]
+    across = (inner == blocks[:, 1:-1, :-2]) | (inner == blocks[:, 1:-1, 2:])
+    down = (inner == blocks[:, :-2, 1:-1]) | (inner == blocks[:, 2:, 1:-1])
+    raised = raised[:, 1:-1, 1:-1]
+    return bool((across & down & raised).sum() > 0.7 * raised.sum())
+
+
+def _hot(bulk: Floats, tail: Floats, usable: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Blocks with a pixel that stands out by more than the noise of any part of the image."""
+    if not usable.any():
+        return usable
+    hot = tail > 4.03 * np.quantile(bulk[usable], 0.95)
+    # Where such pixels are all that there is, they are single photons.
+    return hot & (hot[usable].mean() < 0.8)
+
+
+def _on_pile(peaks: Floats, usable: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Blocks that reach the highest of all `peaks`, if too many do for that to be chance."""
+    reached = usable & (peaks == peaks[usable].max(initial=-np.inf))
+    return reached & (reached.sum() >= 4)
