@@ -1,0 +1,26 @@
+"""How outputs are stored."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Storage(BaseModel):
+    """What is saved of a result, and in what form."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True
+    )
+
+    dtype: Literal["float32", "input"] = "float32"
+    """The type of the denoised pixels. The input's is rounded and clipped."""
+    residual: bool = False
+    """Also save the input minus the result."""
+    maps: bool = False
+    """Also save the method's maps, such as HDMI's clusters and dimensions."""
+    compress: bool = False
+    """Compress TIFF, without loss. OME-Zarr is always compressed."""
+    zarr_version: Literal["0.5", "0.4"] = "0.5"
+    """The version of OME-Zarr. Older readers need 0.4."""
+    overwrite: bool = False
+    """Replace outputs that exist. An input is never replaced."""

@@ -1,0 +1,156 @@
+"""Write TIFF box by box, in the flavour that keeps the most for Fiji and napari."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from napari_patchwise.box import Box
+from napari_patchwise.io.arrays import Mapped, transposed
+from napari_patchwise.io.stack import RECORD_KEY, Stack
+from napari_patchwise.io.units import micrometres
+
+# Classic TIFF ends at 4 GB, and each plane needs a directory as well as its pixels.
+_CLASSIC_BYTES = 2**32 - 2**25
+_DIRECTORY_BYTES = 512
+# Compression takes a plane at a time up to this size, and tiles above it.
+_PLANE_BYTES = 64 << 20
+_TILE = 512
+# ImageJ's header is ASCII.
+_IMAGEJ_UNITS = {"µm": "micron", "Å": "\\u00C5", "in": "inch", None: "pixel"}
+
+
+class TiffSink:
+    """A TIFF laid out in advance, so that boxes can be written in any order."""
+
+    #: One process writes the file: network file systems lose concurrent writes to one page.
+    is_shared = False
+
+    def __init__(self, path: Path, stack: Stack, *, ome: bool, compress: bool) -> None:
+        self._path, self._dtype = path, stack.data.dtype
+        self._order = _axis_order(stack.axes)
+        self._shape = tuple(stack.data.shape[axis] for axis in self._order)
+        self._axes = "".join(stack.axes[axis] for axis in self._order)
+        if "S" in self._axes and not self._axes.endswith("S"):
+            self._axes = self._axes.replace("S", "C")
+        self.chunk = (1,) * len(self._shape)
+        self._plane = self._shape[self._axes.index("Y") :]
+        self._is_tiled = compress and math.prod(self._plane) * self._dtype.itemsize > _PLANE_BYTES
+        self._options = self._describe(stack, ome)
+        self._raw = path.with_suffix(".raw") if compress else path
+        self._offset = 0
+        if compress:
+            self._raw.write_bytes(b"")
+        else:
+            placed = tifffile.imwrite(path, returnoffset=True, **self._options)
+            assert placed is not None
+            self._offset = placed[0]
+
+    def missing(self, box: Box) -> list[Box]:
+        return [box]
+
+    def write(self, box: Box, pixels: np.ndarray) -> None:
+        box = transposed(box, self._order)
+        pixels = np.ascontiguousarray(pixels.transpose(self._order), self._dtype)
+        # Axes after the last one that the box cuts are contiguous in the file.
+        cut = max((i for i, n in enumerate(box.shape) if n < self._shape[i]), default=0)
+        starts = [*map(range, box.start[:cut], box.stop), *([at] for at in box.start[cut:])]
+        places = np.ravel_multi_index(np.ix_(*starts), self._shape).ravel()
+        # Not a memory map: there a full disk is a bus error, not an exception.
+        with self._raw.open("r+b") as file:
+            for place, run in zip(places.tolist(), pixels.reshape(len(places), -1), strict=True):
+                file.seek(self._offset + place * self._dtype.itemsize)
+                file.write(run.data)
+
+    def finish(self) -> None:
+        if self._raw != self._path:
+            tile = (_TILE, _TILE) if self._is_tiled else None
+            tifffile.imwrite(
+                self._path, self._segments(), tile=tile, compression="zlib", **self._options
+            )
+            self._raw.unlink()
+        with self._path.open("r+b") as file:
+            os.fsync(file.fileno())
+
+    def _segments(self) -> Iterator[np.ndarray]:
+        pixels = Mapped(self._raw, 0, self._shape, self._dtype)
+        segment = (_TILE, _TILE, *self._plane[2:]) if self._is_tiled else self._plane
+        leading = len(self._shape) - len(segment)
+        for box in Box.of(self._shape).split_on_grid((1,) * leading + segment):
+            yield pixels.read(box)[(0,) * leading]
+
+    def _describe(self, stack: Stack, ome: bool) -> dict[str, Any]:
+        """tifffile's arguments for the first flavour that can hold the stack."""
+        axes, dtype = self._axes, self._dtype
+        planes = math.prod(self._shape) // math.prod(self._plane)
+        size = math.prod(self._shape) * dtype.itemsize + planes * _DIRECTORY_BYTES
+        is_rgb = axes.endswith("S")
+        options: dict[str, Any] = {
+            "shape": self._shape,
+            "dtype": dtype,
+            "photometric": "rgb" if is_rgb else "minisblack",
+            "bigtiff": size > _CLASSIC_BYTES,
+            "software": "napari-patchwise",
+        }
+        pixel = [stack.spacing.get(axis, 1.0) for axis in "XY"]
+        fits_imagej = (
+            axes == "".join(axis for axis in "TZCYXS" if axis in axes)
+            and dtype.name in (("uint8",) if is_rgb else ("uint8", "uint16", "float32"))
+            and not (ome or options["bigtiff"] or self._is_tiled)
+        )
+        if fits_imagej:
+            header = _imagej_header(stack, axes, planes)
+            resolution = [1 / side for side in pixel]
+            return options | {"imagej": True, "metadata": header, "resolution": resolution}
+        if stack.unit:
+            per_centimetre = [1e4 / (side * micrometres(stack.unit)) for side in pixel]
+            options |= {"resolution": per_centimetre, "resolutionunit": "CENTIMETER"}
+        # OME has no unnamed axis but as a split of T, Z or C, and lacks some types.
+        fits_ome = dtype.name not in ("float16", "int64", "uint64", "bool")
+        if fits_ome and axes.count("Q") <= ome:
+            return options | {"ome": True, "metadata": _ome_header(stack, axes)}
+        fields = ("spacing", "unit", "frame_interval", "channel_names")
+        header = {"axes": axes, RECORD_KEY: stack.record}
+        header |= {name: getattr(stack, name) for name in fields}
+        return options | {"ome": False, "metadata": header}
+
+
+def _axis_order(axes: str) -> list[int]:
+    """The stack's own order where TIFF allows it, else ImageJ's."""
+    if axes.endswith(("YX", "YXS")) and not ("C" in axes and "S" in axes[:-1]):
+        return list(range(len(axes)))
+    return sorted(range(len(axes)), key=lambda axis: "QTZCYXS".index(axes[axis]))
+
+
+def _imagej_header(stack: Stack, axes: str, planes: int) -> dict[str, Any]:
+    names = list(stack.channel_names)
+    header = {
+        "axes": axes,
+        "unit": _IMAGEJ_UNITS.get(stack.unit, stack.unit) if stack.spacing else None,
+        "spacing": stack.spacing.get("Z"),
+        "finterval": stack.frame_interval,
+        "mode": "composite" if 1 < stack.length("C") <= 7 else None,
+        "Labels": names * (planes // len(names)) if names else None,
+        "Info": json.dumps({RECORD_KEY: stack.record}) if stack.record else None,
+    }
+    return {key: value for key, value in header.items() if value is not None}
+
+
+def _ome_header(stack: Stack, axes: str) -> dict[str, Any]:
+    header: dict[str, Any] = {"axes": axes}
+    for axis, size in stack.spacing.items():
+        header |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": stack.unit or "pixel"}
+    if stack.frame_interval:
+        header |= {"TimeIncrement": stack.frame_interval, "TimeIncrementUnit": "s"}
+    if stack.channel_names and "Q" not in axes:
+        header["Channel"] = {"Name": list(stack.channel_names)}
+    if stack.record:
+        header["Description"] = json.dumps({RECORD_KEY: stack.record})
+    return header
