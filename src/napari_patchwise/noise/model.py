@@ -46,7 +46,8 @@ class NoiseModel(BaseModel):
         widths = {len(row) for row in self.correlation}
         if len(widths) != 1 or widths == {0} or self.correlation[0][0] != 1:
             raise ValueError("correlation must be a rectangular table that starts with 1.")
-        if _power_spectrum(np.array(self.correlation)).min() < -1e-6:
+        frequencies = np.linspace(0, 0.5, 33)
+        if self.power_spectrum(frequencies, frequencies).min() < -1e-6:
             raise ValueError(
                 "No noise has this correlation: its power spectrum is negative somewhere. "
                 "Lower the values, or list more distant pixels too."
@@ -111,6 +112,17 @@ class NoiseModel(BaseModel):
         lags[radius, radius] = 1
         return lags
 
+    def power_spectrum(self, along_y: ArrayLike, along_x: ArrayLike) -> NDArray[np.float64]:
+        """The power of `correlation` on a grid of frequencies in cycles a pixel: 1 if white."""
+        table = np.array(self.correlation)
+        table[1:] *= 2
+        table[:, 1:] *= 2
+        rows, columns = (
+            np.cos(2 * np.pi * np.outer(frequencies, range(lags)))
+            for frequencies, lags in zip((along_y, along_x), table.shape, strict=True)
+        )
+        return rows @ table @ columns.T
+
     def describe(self) -> str:
         """The model in plain words."""
         if self.is_noiseless:
@@ -141,11 +153,3 @@ class NoiseModel(BaseModel):
 
 def _figure(value: float) -> str:
     return f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"
-
-
-def _power_spectrum(correlation: NDArray[np.float64]) -> NDArray[np.float64]:
-    along_y, along_x = (
-        np.cos(np.outer(np.linspace(0, np.pi, 33), np.arange(n))) * np.minimum(np.arange(n) + 1, 2)
-        for n in correlation.shape
-    )
-    return along_y @ correlation @ along_x.T

@@ -53,7 +53,7 @@ def _pair(blocks: Blocks, values: NDArray, lag: int) -> tuple[NDArray, NDArray]:
 
 
 def _subtract(blocks: Blocks, lag: int) -> Blocks | None:
-    grids = tuple((planes - lag, *rest) for planes, *rest in blocks.grids if planes > lag)
+    grids = tuple((n - lag, rows, columns) for n, rows, columns in blocks.grids if n > lag)
     if not grids:
         return None
     change = np.subtract(*_pair(blocks, blocks.coefficients, lag)) * np.float32(0.5**0.5)

@@ -131,7 +131,7 @@ def repetition(blocks: Blocks, measured: Doubles) -> float:
         count = np.count_nonzero(agreement[:, 0])
         if count:
             squares.append(np.mean((agreement.sum(axis=0) / count) ** 2) - blocks.overlap / count)
-    return float(np.sqrt(max(np.mean(squares), 0)))
+    return float(np.sqrt(max(float(np.mean(squares)), 0)))
 
 
 def _roughness(blocks: Blocks, bands: Bands, fine: Floats) -> Floats:

@@ -1,0 +1,41 @@
+"""Draw noise that follows a model. Arrays end in (Y, X), and planes are independent."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from napari_patchwise.kernels.jit import Floats
+from napari_patchwise.noise.model import NoiseModel
+
+# Past this many photons a count is Gaussian for any purpose.
+_MANY_PHOTONS = 1e6
+
+
+def unit_noise(model: NoiseModel, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    """Variance 1 and the model's correlation, made from random signs: the best probe of a trace."""
+    return _correlated(model, rng.integers(0, 2, shape, np.int8) * np.float32(2) - 1, rng)
+
+
+def noise_at(model: NoiseModel, levels: NDArray[np.floating], rng: np.random.Generator) -> Floats:
+    """Noise in image units around finite `levels`, skewed as counting photons skews it."""
+    variance = model.variance(levels)
+    white = rng.standard_normal(levels.shape)
+    if model.gain and not model.curve:
+        shot = variance - model.read_noise**2
+        photons = np.clip(shot / model.gain**2, 1e-12, _MANY_PHOTONS)
+        counted = (rng.poisson(photons) - photons) * np.sqrt(np.maximum(shot, 0) / photons)
+        white = (counted + model.read_noise * white) / np.sqrt(variance + 1e-300)
+    return (_correlated(model, white.astype(np.float32), rng) * np.sqrt(variance)).astype("f4")
+
+
+def _correlated(model: NoiseModel, white: Floats, rng: np.random.Generator) -> Floats:
+    *planes, height, width = white.shape
+    if np.count_nonzero(model.correlation) > 1:
+        power = model.power_spectrum(fft.fftfreq(height), fft.fftfreq(width)).clip(0)
+        response = np.sqrt(power[:, : width // 2 + 1] / power.mean()).astype(np.float32)
+        white = fft.irfft2(fft.rfft2(white) * response, (height, width))
+    white *= np.sqrt(1 - model.row_share - model.column_share)
+    for share, shape in ((model.row_share, (height, 1)), (model.column_share, (1, width))):
+        if share:
+            white += np.sqrt(share) * rng.standard_normal((*planes, *shape))
+    return white
