@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from napari_patchwise.box import Box
-from napari_patchwise.pipeline.blocks import BoxArray, overlaps
+from napari_patchwise.pipeline.blocks import BoxArray, grow, overlaps
 
 CACHE_BYTES = 32 << 20
 MAX_CHUNK_BYTES = 4 << 30
+_MAPPED_PIXELS = 1 << 21
 
 
 class UnreadableError(ValueError):
@@ -86,13 +87,11 @@ class Mapped(BoxArray):
     def read(self, box: Box) -> np.ndarray:
         shape, stored, offset, strides = self._view
         pixels = np.empty(box.shape, self.dtype)
-        # The kernel maps whole runs of pages around each one touched: a plane at a time.
-        for plane in np.ndindex(pixels.shape[: self.ndim - (3 if shape[-1] <= 4 else 2)]):
+        # The kernel maps long runs of pages around each one touched, so map a stretch at a time.
+        for part in box.split_on_grid(grow((1,) * self.ndim, shape, _MAPPED_PIXELS)):
             with reading(self.path):
-                mapped = np.memmap(self.path, mode="r")
-                pixels[plane] = np.ndarray(shape, stored, mapped, offset, strides)[box.slices()][
-                    plane
-                ]
+                mapped = np.ndarray(shape, stored, np.memmap(self.path, mode="r"), offset, strides)
+                pixels[part.slices(box)] = mapped[part.slices()]
         return pixels
 
 

@@ -71,7 +71,7 @@ def on_cluster(job: Any, client: Any) -> Iterator[Runner]:
     if needs_pixels:
         job.source = None
     # The job travels once. As a task, unlike scattered data, it outlives the workers that hold it.
-    shared = client.submit(pickle.loads, cloudpickle.dumps(job), key=None, pure=False)
+    shared = client.submit(pickle.loads, cloudpickle.dumps(job), pure=False)
     executor = client.get_executor(pure=False)
     try:
         yield Runner(

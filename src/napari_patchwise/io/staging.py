@@ -56,8 +56,8 @@ def check_free(path: Path, overwrite: bool) -> None:
         raise FileExistsError(f"{path} exists. Choose another output, or pass --overwrite.")
 
 
-def check_space(folder: Path, needed: float) -> None:
-    free = shutil.disk_usage(folder).free
+def check_space(path: Path, needed: float) -> None:
+    free = shutil.disk_usage(next(filter(Path.exists, path.absolute().parents))).free
     if needed > free:
         sizes = f"it needs {needed / 1e9:,.2f} GB or more, and {free / 1e9:,.2f} GB are free"
         raise OSError(errno.ENOSPC, f"The output does not fit on its disk: {sizes}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
@@ -12,7 +12,7 @@ import numpy as np
 
 from napari_patchwise.box import Box, Shape
 from napari_patchwise.io import outputs, staging
-from napari_patchwise.io.arrays import Mapped, cast, files_of
+from napari_patchwise.io.arrays import Mapped, files_of
 from napari_patchwise.io.outputs import IMAGE, Sink
 from napari_patchwise.io.read import PathArgument
 from napari_patchwise.io.runners import Runner, on_cluster, on_threads
@@ -20,15 +20,15 @@ from napari_patchwise.io.stack import Stack, make_record
 from napari_patchwise.io.storage import Storage
 from napari_patchwise.pipeline.axes import Layout
 from napari_patchwise.pipeline.blocks import Excerpt, grow
+from napari_patchwise.team import Progress
 
 if TYPE_CHECKING:
     from napari_patchwise.io.write_zarr import ZarrPyramid
     from napari_patchwise.pipeline.recipe import Recipe
 
-Progress = Callable[[float, str], object]
-
 #: The most that a thread holds at once, unless one tile or chunk is larger.
 BLOCK_PIXELS = 1 << 20
+_PIXELS_AT_ONCE = 1 << 24
 _BLOCKS_PER_WORKER = 8
 _PYRAMID_SHARE = 0.05
 # Noisy pixels hardly compress; an output that is mostly padding can, by about this much.
@@ -43,7 +43,8 @@ class Compute(Protocol):
 
     def __call__(
         self, source: Excerpt, box: Box, workers: int, check: Progress | None
-    ) -> dict[str, np.ndarray]: ...
+    ) -> tuple[dict[str, np.ndarray], int]:
+        """Return the parts, and a count that `save` adds up."""
 
 
 @dataclass
@@ -56,7 +57,6 @@ class _Job:
     axes: dict[str, str]
     sinks: Mapping[str, Sink]
     pyramids: Mapping[str, ZarrPyramid]
-    threads_per_block: int
     returns_pixels: bool
     check: Progress | None = None
 
@@ -71,15 +71,14 @@ class _Job:
     def is_done(self, box: Box) -> bool:
         return not any(sink.missing(self.box_in(name, box)) for name, sink in self.sinks.items())
 
-    def run(self, box: Box, pixels: np.ndarray | None = None) -> tuple[Box, dict[str, np.ndarray]]:
-        outer = self.with_halo(box)
-        pixels = np.asarray(self.source[outer.slices()]) if pixels is None else pixels
-        source = Excerpt(pixels, outer, self.shape)
-        parts = self.compute(source, box, self.threads_per_block, self.check)
+    def run(self, box: Box, workers: int, pixels: np.ndarray | None = None) -> tuple[Any, ...]:
+        held = self.with_halo(box)
+        pixels = np.asarray(self.source[held.slices()]) if pixels is None else pixels
+        parts, count = self.compute(Excerpt(pixels, held, self.shape), box, workers, self.check)
         if self.returns_pixels:
-            return box, parts
+            return box, parts, count
         self.write(box, parts)
-        return box, {}
+        return box, {}, count
 
     def write(self, box: Box, parts: dict[str, np.ndarray]) -> None:
         for name, pixels in parts.items():
@@ -87,13 +86,6 @@ class _Job:
 
     def reduce(self, name: str, level: int, box: Box) -> None:
         self.pyramids[name].reduce(level, box)
-
-
-def check_output(path: Path, names: list[str], source: Stack, overwrite: bool) -> None:
-    inputs = staging.Inputs([*source.files, *files_of(source.data)])
-    for final in outputs.final_paths(path, names).values():
-        inputs.protect(final)
-        staging.check_free(final, overwrite)
 
 
 def least_bytes(path: Path, parts: Mapping[str, Stack]) -> float:
@@ -113,7 +105,7 @@ def save(
     client: Any = None,
     progress: Progress | None = None,
     stage: str = "Saving",
-) -> None:
+) -> int:
     """Compute and store `parts`, whose data give only a shape and a type.
 
     An OME-Zarr that was left unfinished is resumed if it was begun with the same `key`.
@@ -121,7 +113,11 @@ def save(
     path = path.absolute()
     is_zarr = outputs.is_zarr_output(path)
     report = progress or (lambda fraction, stage: None)
-    check_output(path, list(parts), source, storage.overwrite)
+    finals = outputs.final_paths(path, list(parts))
+    inputs = staging.Inputs([*source.files, *files_of(source.data)])
+    for final in finals.values():
+        inputs.protect(final)
+        staging.check_free(final, storage.overwrite)
     with staging.staging(path, key if is_zarr else None, storage.overwrite) as work:
         if not any(work.iterdir()):
             staging.check_space(work, least_bytes(path, parts))
@@ -135,19 +131,25 @@ def save(
             {name: part.axes for name, part in parts.items()},
             output.sinks,
             output.pyramids,
-            threads_per_block=1 if client else -(-workers // len(blocks)),
             returns_pixels=client is not None and not sink.is_shared,
         )
         share = 1 - _PYRAMID_SHARE * is_zarr
-        with on_cluster(job, client) if client else on_threads(job, workers) as runner:
-            for fraction in _write_blocks(job, data, blocks, runner):
-                report(share * fraction, stage)
+        # Deep blocks are large: fewer are then held at once, and each gets more threads.
+        at_once = min(workers, max(_PIXELS_AT_ONCE // math.prod(blocks[0].shape), 1))
+        with on_cluster(job, client) if client else on_threads(job, at_once) as runner:
+            todo = [box for box in blocks if not job.is_done(box)]
+            threads = [1] * len(todo) if client else _threads(len(todo), workers, at_once)
+            total = 0
+            for left, count in _write_blocks(job, data, todo, threads, runner):
+                total += count
+                report(share * (1 - left / len(blocks)), stage)
             for fraction in _write_pyramids(job, runner):
                 report(share + (1 - share) * fraction, "Building the pyramid")
         output.finish()
         report(1.0, stage)
-        for name, final in outputs.final_paths(path, list(parts)).items():
+        for name, final in finals.items():
             staging.publish(work / name, final, storage.overwrite)
+    return total
 
 
 def _blocks(
@@ -160,25 +162,39 @@ def _blocks(
         own = [at for at, axis in enumerate(axes) if axis in parts[name].axes]
         # A chunk that spans its axis imposes no grid on it.
         unit[own] = np.minimum(np.lcm(unit[own], sink.chunk), np.take(shape, own))
-    step = unit * np.maximum(np.floor_divide(tile, unit), 1)
+    even = np.ceil(np.divide(shape, np.ceil(np.divide(shape, tile))))
+    step = np.minimum(unit * np.ceil(even / unit).astype(int), shape)
+    # Where whole chunks make a block wider than a tile, it gives up planes.
+    for at, axis in enumerate(axes):
+        if axis in "TZ":
+            planes = step[at] * math.prod(tile) // step.prod()
+            step[at] = min(step[at], max(planes // unit[at], 1) * unit[at])
     pixels = min(BLOCK_PIXELS, math.prod(shape) // (_BLOCKS_PER_WORKER * workers))
     return Box.of(shape).split_on_grid(grow(step.tolist(), shape, pixels))
 
 
-def _write_blocks(job: _Job, source: Any, blocks: list[Box], runner: Runner) -> Iterator[float]:
-    def call(box: Box) -> tuple[Any, ...]:
-        if runner.send is None:
-            return _Job.run, box
-        return _Job.run, box, runner.send(source[job.with_halo(box).slices()])
+def _threads(blocks: int, workers: int, at_once: int) -> list[int]:
+    """The threads for each block. The last blocks share the workers that would stand idle."""
+    last = blocks % at_once
+    return [-(-workers // at_once)] * (blocks - last) + [-(-workers // max(last, 1))] * last
 
-    todo = [box for box in blocks if not job.is_done(box)]
-    done = len(blocks) - len(todo)
-    yield done / len(blocks)
-    for results in runner.run(map(call, todo)):
-        for box, parts in results:
+
+def _write_blocks(
+    job: _Job, source: Any, blocks: list[Box], threads: list[int], runner: Runner
+) -> Iterator[tuple[int, int]]:
+    """Yield the number of blocks left, and the count that came with those just done."""
+
+    def call(box: Box, workers: int) -> tuple[Any, ...]:
+        sent = runner.send(source[job.with_halo(box).slices()]) if runner.send else None
+        return _Job.run, box, workers, sent
+
+    left = len(blocks)
+    yield left, 0
+    for results in runner.run(map(call, blocks, threads)):
+        for box, parts, _ in results:
             job.write(box, parts)
-        done += len(results)
-        yield done / len(blocks)
+        left -= len(results)
+        yield left, sum(count for _, _, count in results)
 
 
 def _write_pyramids(job: _Job, runner: Runner) -> Iterator[float]:
@@ -200,17 +216,16 @@ def _write_pyramids(job: _Job, runner: Runner) -> Iterator[float]:
 class _Copy:
     tile: Shape
     halo: Shape
-    dtype: np.dtype
 
     def __call__(
         self, source: Excerpt, box: Box, workers: int, check: Progress | None
-    ) -> dict[str, np.ndarray]:
-        return {IMAGE: cast(source.read(box), self.dtype)}
+    ) -> tuple[dict[str, np.ndarray], int]:
+        return {IMAGE: source.read(box)}, 0
 
 
-def blank(stack: Stack, dtype: Any, **changes: Any) -> Stack:
+def blank(stack: Stack, dtype: Any, shape: Sequence[int] = (), **changes: Any) -> Stack:
     """A stack like this one, to describe an output: its data take no memory."""
-    shape = changes.pop("shape", stack.data.shape)
+    shape = shape or stack.data.shape
     data = np.broadcast_to(np.zeros((), np.dtype(dtype).newbyteorder("=")), shape)
     return replace(stack, data=data, coarser=(), **changes)
 
@@ -230,5 +245,5 @@ def write_image(
     storage = Storage(overwrite=overwrite, compress=compress, zarr_version=zarr_version)
     header = blank(stack, stack.data.dtype, record=make_record(recipe) if recipe else {})
     tile = tuple(n if a in "XS" else 1 for a, n in zip(stack.axes, shape, strict=True))
-    copy = _Copy(grow(tile, shape, 512**2), (0,) * len(shape), header.data.dtype)
+    copy = _Copy(grow(tile, shape, 512**2), (0,) * len(shape))
     save(Path(path), stack, copy, {IMAGE: header}, storage, progress=progress)

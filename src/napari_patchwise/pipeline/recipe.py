@@ -1,23 +1,57 @@
 """The settings of a run, complete enough to repeat it."""
 
+import os
 from functools import cache
 from importlib.metadata import version
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    RootModel,
+    field_validator,
+    model_validator,
+)
 
 from napari_patchwise.methods import METHODS, Method
 from napari_patchwise.noise.model import NoiseModel
+from napari_patchwise.pipeline.axes import Layout
+
+if TYPE_CHECKING:
+    from napari_patchwise.pipeline.fitted import Fitted
+
+FORMAT = 1
+
+
+@cache
+def installed_version() -> str:
+    return version("napari-patchwise")
 
 
 def _named_method(value: Any) -> Any:
-    if not isinstance(value, dict):
+    if isinstance(value, Method):
         return value
-    settings = dict(value)
+    settings = dict(value) if isinstance(value, dict) else {"name": value}
     name = settings.pop("name", None)
-    if name not in METHODS:
-        raise ValueError(f"name must be one of {', '.join(METHODS)}; got {name!r}")
-    return METHODS[name](**settings)
+    command = name.lower().replace("-", "") if isinstance(name, str) else None
+    if command not in METHODS:
+        raise ValueError(f"name must be one of {', '.join(METHODS)}")
+    return METHODS[command].model_validate(settings)
+
+
+def _model_or_sigma(value: Any) -> Any:
+    if isinstance(value, dict) and set(value) == {"sigma"}:
+        value = value["sigma"]
+    if not isinstance(value, str | int | float):
+        return value
+    try:
+        sigma = float(value)
+    except ValueError:
+        raise ValueError(f"must be a σ such as 2.5, a model, or null; got {value!r}") from None
+    return NoiseModel.gaussian(sigma)
 
 
 NamedMethod = Annotated[
@@ -25,6 +59,7 @@ NamedMethod = Annotated[
     BeforeValidator(_named_method),
     PlainSerializer(lambda method: {"name": method.command, **method.model_dump(mode="json")}),
 ]
+_OneNoise = Annotated[NoiseModel | None, BeforeValidator(_model_or_sigma)]
 
 
 class Resolved(BaseModel):
@@ -42,12 +77,67 @@ class Recipe(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    format: Literal[1] = 1
-    version: str = Field(default_factory=cache(lambda: version("napari-patchwise")))
+    format: int = Field(default=FORMAT, ge=1)
+    version: str = Field(default_factory=installed_version)
     method: NamedMethod
     axes: str | None = None
     span: str | None = None
     spacing: dict[str, float] | None = None
     noise: NoiseModel | tuple[NoiseModel | None, ...] | None = None
-    seed: int = 0
+    seed: int = Field(default=0, ge=0, lt=2**63)
     resolved: tuple[Resolved, ...] = ()
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, number: int) -> int:
+        if number > FORMAT:
+            raise ValueError(f"{number} is from a later napari-patchwise; upgrade to read it")
+        return number
+
+    @field_validator("noise", mode="before")
+    @classmethod
+    def _noise_models(cls, value: Any) -> Any:
+        # Validated apart, as the errors of a union list every alternative.
+        if value is None or isinstance(value, NoiseModel):
+            return value
+        if isinstance(value, list | tuple):
+            return RootModel[tuple[_OneNoise, ...]].model_validate(value).root
+        return RootModel[_OneNoise].model_validate(value).root
+
+    @field_validator("axes", "span")
+    @classmethod
+    def _upper_case(cls, letters: str | None) -> str | None:
+        return letters.strip().upper() or None if letters else None
+
+    @model_validator(mode="after")
+    def _possible_layout(self) -> Self:
+        axes = self.axes or "TZYX"
+        Layout.of((1,) * max(len(axes), 2), axes, self.span, self.spacing)
+        return self
+
+    def as_asked(self) -> Self:
+        """The settings alone. A 3D run that knew no spacing keeps the equal steps that it used."""
+        spacing = self.spacing
+        if self.resolved and self.span == "ZYX" and not spacing:
+            spacing = dict.fromkeys("ZYX", 1.0)
+        return self.model_copy(update={"spacing": spacing, "resolved": ()})
+
+    def fit(self, image: Any, **options: Any) -> "Fitted":
+        """Fit an image with these settings. `options` are those of `fit`, and take precedence."""
+        from napari_patchwise.pipeline.run import fit
+
+        names = ("axes", "span", "spacing", "noise", "seed")
+        return fit(image, self.method, **{name: getattr(self, name) for name in names} | options)
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write the recipe as YAML."""
+        from napari_patchwise.pipeline.recipe_file import save_recipe
+
+        save_recipe(self, path, overwrite)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Recipe":
+        """Read a YAML recipe. An error names the field or the line."""
+        from napari_patchwise.pipeline.recipe_file import load_recipe
+
+        return load_recipe(path)

@@ -1,0 +1,28 @@
+"""The command `napari-patchwise`."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+from cyclopts import CycloptsError
+
+from napari_patchwise.cli.commands import app
+from napari_patchwise.pipeline.recipe_file import explain
+
+FAILED, BAD_USAGE, INTERRUPTED = 1, 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    # Damage is reported once, in our words.
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    try:
+        return app(arguments) or 0
+    except CycloptsError:
+        return BAD_USAGE
+    except (OSError, TypeError, ValueError) as error:
+        print(f"Error: {explain(error)}", file=sys.stderr)
+        return FAILED
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command again to go on from here.", file=sys.stderr)
+        return INTERRUPTED

@@ -1,0 +1,145 @@
+"""The subcommands. Those of the methods derive from the methods' declarations."""
+
+import inspect
+import json as json_format
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Group, Parameter
+
+from napari_patchwise import io
+from napari_patchwise.cli.options import METHOD, OUTPUT, Batch, Fitting, Reading
+from napari_patchwise.cli.running import run_batch
+from napari_patchwise.io import plan
+from napari_patchwise.io.recipes import load_recipe_or_fit
+from napari_patchwise.io.staging import Inputs
+from napari_patchwise.methods import METHODS, Method
+from napari_patchwise.pipeline.measure import estimate_noise
+from napari_patchwise.pipeline.recipe import Recipe, installed_version
+from napari_patchwise.pipeline.recipe_file import recipe_text
+
+app = App(
+    "napari-patchwise",
+    "Denoise microscopy images, with no training data and no GPU.",
+    version=installed_version,
+    group_commands=Group("Other commands", sort_key=2),
+    default_parameter=Parameter(negative_iterable=(), negative_none=()),
+    exit_on_error=False,
+    suppress_keyboard_interrupt=False,
+    result_action="return_value",
+)
+_DENOISERS = Group("Denoise with a method", sort_key=1)
+
+Sources = Annotated[list[Path], Parameter(help="Files, folders and globs.", metavar="INPUT")]
+Stored = Annotated[io.Storage | None, Parameter(name="*", group=OUTPUT, negative=())]
+
+
+def _method_command(method: type[Method]) -> Callable[..., int]:
+    def denoise(
+        inputs: Sources,
+        /,
+        *,
+        batch: Batch,
+        settings: Method | None = None,
+        reading: Reading | None = None,
+        fitting: Fitting | None = None,
+        storage: Stored = None,
+    ) -> int:
+        reading = reading or Reading()
+        fields = (fitting or Fitting()).fields()
+        recipe = Recipe(method=settings or method(), axes=reading.axes, **fields)
+        return run_batch(recipe, inputs, batch, reading, storage or io.Storage())
+
+    denoise.__annotations__["settings"] = Annotated[method | None, Parameter("*", group=METHOD)]
+    return denoise
+
+
+for _name, _method in METHODS.items():
+    _help = (inspect.getdoc(_method) or "").strip()
+    app.command(
+        _method_command(_method), name=_name, help=_help, group=_DENOISERS, sort_key=len(list(app))
+    )
+
+
+@app.command
+def run(
+    recipe: Path,
+    inputs: Sources,
+    /,
+    *,
+    batch: Batch,
+    reading: Reading | None = None,
+    storage: Stored = None,
+) -> int:
+    """Denoise with a saved recipe or fit.
+
+    Parameters
+    ----------
+    recipe
+        A YAML recipe or an earlier output, to fit each image afresh; or a saved fit, to reuse it.
+    """
+    storage = storage or io.Storage()
+    for target in filter(None, (batch.output, batch.save_fit, batch.save_recipe)):
+        if target != batch.output or plan.names_one_file(target):
+            Inputs([recipe]).protect(target)
+    return run_batch(load_recipe_or_fit(recipe), inputs, batch, reading or Reading(), storage)
+
+
+@app.command
+def noise(
+    source: Annotated[Path, Parameter(metavar="INPUT")],
+    /,
+    *,
+    reading: Reading | None = None,
+    json: Annotated[bool, Parameter(negative=())] = False,
+) -> None:
+    """Print the noise of each channel.
+
+    Parameters
+    ----------
+    source
+        An image, or a folder of numbered planes.
+    json
+        Print JSON, which --noise accepts as a file.
+    """
+    reading = reading or Reading()
+    stack = io.open_image(source, reading.series, reading.axes)
+    models = estimate_noise(stack.data, stack.axes)
+    is_named = len(stack.channel_names) == len(models)
+    names = stack.channel_names if is_named else [""] * len(models)
+    channels = [
+        {"name": name, "sigma": model.sigma, "model": model.model_dump(mode="json")}
+        for name, model in zip(names, models, strict=True)
+    ]
+    if json:
+        print(json_format.dumps({"format": 1, "axes": stack.axes, "channels": channels}, indent=2))
+        return
+    for index, (name, model) in enumerate(zip(names, models, strict=True)):
+        print(f"Channel {index}{f' ({name})' if name else ''}: {model.describe()}")
+
+
+@app.command(name="recipe")
+def print_recipe(source: Annotated[Path, Parameter(metavar="FILE")], /) -> None:
+    """Print the recipe that made an output or a fit.
+
+    Parameters
+    ----------
+    source
+        An output or a saved fit.
+    """
+    print(recipe_text(io.load_recipe(source)), end="")
+
+
+@app.command
+def gui(source: Annotated[Path | None, Parameter(metavar="INPUT")] = None, /) -> None:
+    """Open napari with the widget ready to run.
+
+    Parameters
+    ----------
+    source
+        An image to open, in place of the sample.
+    """
+    from napari_patchwise.gui import launch
+
+    launch(source)

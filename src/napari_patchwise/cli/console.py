@@ -1,0 +1,55 @@
+"""What a batch shows in the terminal."""
+
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+from napari_patchwise.io.batch import Outcome
+
+_BAR = "{percentage:3.0f}%|{bar}| {elapsed}, {remaining} left  {desc}"
+_SECONDS_BETWEEN_LINES_OF_A_LOG = 30
+
+
+class Console:
+    """A progress bar with the time left, under a line for each image."""
+
+    def __init__(self, bar: tqdm, quiet: bool) -> None:
+        self._bar, self._quiet = bar, quiet
+        self._warnings: list[str] = []
+        self.counts: Counter[str] = Counter()
+
+    @classmethod
+    @contextmanager
+    def open(cls, quiet: bool) -> Iterator["Console"]:
+        interval = 0.2 if sys.stderr.isatty() else _SECONDS_BETWEEN_LINES_OF_A_LOG
+        style = {"bar_format": _BAR, "mininterval": interval, "miniters": 0, "smoothing": 0.05}
+        with tqdm(total=1.0, disable=quiet, **style) as bar, warnings.catch_warnings():
+            console = cls(bar, quiet)
+            warnings.simplefilter("always", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: console._warnings.append(str(message))
+            yield console
+        if console.counts.total() > 1 and not quiet:
+            summary = ", ".join(f"{count} {status}" for status, count in console.counts.items())
+            print(summary, file=sys.stderr)
+
+    def progress(self, fraction: float, stage: str) -> None:
+        if not self._quiet:
+            self._bar.set_description_str(stage, refresh=False)
+            self._bar.update(max(min(fraction, 1) - self._bar.n, 0))
+
+    def report(self, outcome: Outcome) -> None:
+        self.counts[outcome.status] += 1
+        lines = [f"Warning: {outcome.source}: {text}" for text in dict.fromkeys(self._warnings)]
+        self._warnings.clear()
+        if outcome.status == "failed":
+            is_named = outcome.cause.startswith(outcome.source)
+            lines.append(f"Failed: {'' if is_named else f'{outcome.source}: '}{outcome.cause}")
+        elif not self._quiet:
+            result = f"skipped, {outcome.cause}" if outcome.cause else f"wrote {outcome.output}"
+            lines.append(f"{outcome.source}: {result}")
+        for line in lines:
+            tqdm.write(line, file=sys.stderr)

@@ -1,0 +1,90 @@
+"""The flags that the commands share."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Group, Parameter, validators
+
+METHOD = Group("The method", sort_key=1)
+IMAGE = Group("The image", sort_key=2)
+OUTPUT = Group("The output", sort_key=3)
+RUNNING = Group("Running", sort_key=4)
+
+Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
+
+
+@Parameter(name="*", group=IMAGE, negative=())
+@dataclass(frozen=True)
+class Reading:
+    axes: str | None = None
+    """One letter an axis, in place of the file's: T, C, Z, Y, X, S for RGB, Q for other."""
+    series: int | None = None
+    """The one series to take from a file that holds several, counted from 0."""
+
+
+@Parameter(name="*", group=IMAGE)
+@dataclass(frozen=True)
+class Fitting:
+    span: str | None = None
+    """The axes that patches extend along: YX, ZYX or TYX. ZYX where Z is named, else YX."""
+    spacing: str | None = None
+    """The voxel size that 3D patches follow, in place of the file's: Z=0.3,Y=0.1,X=0.1."""
+    noise: str | None = None
+    """The noise, in place of an estimate: a σ; one for each channel, as 20,35; a camera, as
+    gain=2,offset=100,read_noise=3; or a file from `noise --json`."""
+    seed: int = 0
+    """Seeds the sample that is fitted."""
+
+    def fields(self) -> dict[str, Any]:
+        """These flags as fields of a recipe, which checks them."""
+        spacing = _pairs(self.spacing, "--spacing") if self.spacing else None
+        noise = _noise(self.noise.strip()) if self.noise else None
+        return {"span": self.span, "spacing": spacing, "noise": noise, "seed": self.seed}
+
+
+@Parameter(name="*", group=OUTPUT, negative=())
+@dataclass(frozen=True)
+class Batch:
+    output: Annotated[Path, Parameter(alias="-o")]
+    """A folder, or one image: .tif, .ome.tif or .ome.zarr."""
+    format: Literal["tif", "ome.tif", "ome.zarr"] | None = None
+    """The kind of the outputs in a folder. By default Zarr for Zarr, and TIFF for the rest."""
+    save_recipe: Path | None = None
+    """Save the settings as YAML, for `run`."""
+    save_fit: Path | None = None
+    """Fit the first input alone, use that fit for all, and save it for `run`."""
+    planes: Annotated[bool, Parameter(group=IMAGE)] = False
+    """Take the files of each folder as the numbered planes of one stack."""
+    workers: Annotated[Count, Parameter(group=RUNNING)] = None
+    """The number of threads; all cores by default."""
+    tile: Annotated[Count, Parameter(group=RUNNING)] = None
+    """The side of a tile in pixels. It bounds memory, and does not change the result."""
+    scheduler: Annotated[str | None, Parameter(group=RUNNING, metavar="ADDRESS")] = None
+    """Run on the dask cluster with this scheduler. Its workers must see the same files."""
+    quiet: Annotated[bool, Parameter(alias="-q", group=RUNNING)] = False
+    """Print failures and warnings alone."""
+
+
+def _pairs(text: str, flag: str) -> dict[str, str]:
+    pairs = [re.split("[=:]", pair) for pair in text.split(",")]
+    if any(len(pair) != 2 for pair in pairs):
+        raise ValueError(f"{flag} takes name=value pairs between commas; got {text!r}.")
+    return {name.strip().replace("-", "_"): value.strip() for name, value in pairs}
+
+
+def _noise(text: str) -> Any:
+    is_inline = text.startswith(("[", "{"))
+    if is_inline or text.lower().endswith(".json") or Path(text).is_file():
+        try:
+            noise = json.loads(text if is_inline else Path(text).read_bytes())
+        except ValueError as error:
+            raise ValueError(f"--noise {text} is not valid JSON: {error}") from error
+        if isinstance(noise, dict) and "channels" in noise:
+            return [channel["model"] for channel in noise["channels"]]
+        return noise
+    if "=" in text:
+        return _pairs(text, "--noise")
+    return text.split(",") if "," in text else text
