@@ -95,8 +95,11 @@ def cut_blocks(crops: Sequence[Floats]) -> Blocks:
     pixels[~finite] = ordered[~finite] = 0
     usable = ordered[:, -1] > ordered[:, 0]
     # A power of two divides exactly.
-    largest = np.abs(ordered[usable][:, [0, -1]]).max(axis=1)
-    unit = 2.0 ** np.floor(np.log2(np.median(largest))) if usable.any() else 1.0
+    largest = np.maximum(-ordered[:, 0], ordered[:, -1], dtype=np.float64)
+    unit = 2.0 ** np.floor(np.log2(np.median(largest[usable]))) if usable.any() else 1.0
+    # Some programs mark missing pixels with a huge number, whose square float32 cannot hold.
+    huge = largest > 1e12 * unit
+    pixels[huge] = ordered[huge] = usable[huge] = 0
     pixels /= unit
     ordered /= unit
     drawn = usable.sum() < 0.9 * finite.sum() and _is_drawn(pixels[usable])

@@ -60,7 +60,9 @@ def _bent(model: NoiseModel, points: Points, errors: Doubles) -> NoiseModel | No
     floor = 0.5 * model.gain**2
     departure = np.log((variances + floor) / (model.variance(levels) + floor + 1e-30))
     beyond = np.sign(departure) * (np.abs(departure) > np.maximum(3 * errors, 0.18))
-    if not (beyond[1:] * beyond[:-1] > 0).any():
+    runs = beyond[1:] + beyond[:-1]
+    # A hump between points that agree is a fine texture of that brightness.
+    if not (runs.min() == -2 or 2 in (runs[0], runs[-1])):
         return None
 
     # A local straight line through the logs, over a window of neighbouring points.

@@ -54,6 +54,11 @@ class _Reading:
     plateau: bool
     """The spectrum ends on a plateau that is noise beyond doubt."""
 
+    @property
+    def wide(self) -> bool:
+        """Whether the noise is correlated along both axes."""
+        return min(self.shape.correlation.shape) > 1
+
 
 def measure_noise(crops: Sequence[Floats]) -> NoiseMeasurement:
     """Measure the noise in crops (planes, Y, X) of one channel.
@@ -98,13 +103,18 @@ def _best_reading(blocks: Blocks, *, striped: bool) -> _Reading:
     change = plane_differences(blocks)
     if change is None or change.blocks.usable.sum() < _FEWEST_BLOCKS * blocks.overlap:
         return _read(blocks, striped)
-    if change.kept > 0.9:
-        return _read(change.blocks, striped, still=change.still)
+    between = _read(change.blocks, striped, still=change.still)
+    if change.kept > 0.9 and (between.plateau or change.still):
+        return between
     single = _read(blocks, striped)
+    # Structure that moves has a spectrum of its own in a difference, easily taken for noise.
+    if between.wide and not single.wide and not change.still:
+        return single
+    if change.kept > 0.9:
+        return between
     # A plateau that partly cancels is a camera's fixed pattern, which is noise too.
     if change.independent is False or (single.plateau and change.kept > 0.5):
         return single
-    between = _read(change.blocks, striped, still=change.still)
     return between if change.independent or (between.plateau and not single.plateau) else single
 
 

@@ -118,7 +118,7 @@ class NoiseModel(BaseModel):
         table[1:] *= 2
         table[:, 1:] *= 2
         rows, columns = (
-            np.cos(2 * np.pi * np.outer(frequencies, range(lags)))
+            np.cos(2 * np.pi * np.outer(np.asarray(frequencies), np.arange(lags)))
             for frequencies, lags in zip((along_y, along_x), table.shape, strict=True)
         )
         return rows @ table @ columns.T

@@ -29,7 +29,7 @@ class Points:
 def measure_points(blocks: Blocks, ranking: Ranking, shape: NoiseShape, share: float) -> Points:
     """Variance against level, from the flattest `share` of blocks or the flattest of each band."""
     bands = ranking.bands
-    groups = _groups(ranking.spectrum(1) / shape.spectrum, shape.spectrum)
+    groups = _groups(ranking.spectrum(1) / shape.spectrum, shape.spectrum, ranking.count)
     members = IN_PARITY[:, :, None] * groups[:, None, :]
     sizes = members.sum(axis=0)
     # (n, parity, group) sums, each term of which estimates the variance of a pixel.
@@ -45,7 +45,7 @@ def measure_points(blocks: Blocks, ranking: Ranking, shape: NoiseShape, share: f
     means = bands.sums(np.einsum("npg,np->ng", sums, chosen)) / terms + 1e-30
     variances, chance, excess = _pool_groups(means, terms / blocks.overlap)
     impurity = 1 - np.average(shape.purity, weights=groups[:, 0])
-    variances *= 1 - np.clip(impurity - (share * ranking.count) ** -0.5, 0, 0.9)
+    variances *= 1 - np.clip(impurity - 1.3 / (share * ranking.count) ** 0.5, 0, 0.9)
 
     edges = np.maximum.accumulate(bands.levels[bands.starts[1:]])
     saturated = np.bincount(
@@ -65,9 +65,9 @@ def measure_points(blocks: Blocks, ranking: Ranking, shape: NoiseShape, share: f
     return Points(levels[kept], variances[kept], np.hypot(chance, doubt)[kept], clipped[kept])
 
 
-def _groups(excess: Doubles, noise: Doubles) -> Doubles:
+def _groups(excess: Doubles, noise: Doubles, count: float) -> Doubles:
     """(64, groups) membership. Coefficients with next to no noise hold mostly rounding."""
-    texture = np.maximum(np.log(excess / np.quantile(excess[HIGH], 0.25)), 0.12)
+    texture = np.maximum(np.log(excess / np.quantile(excess[HIGH], 0.25)), 0.1 + 3 / count**0.5)
     weakness = np.maximum(np.log(0.3 / noise), 0)
     key = np.where(OBLIQUE, texture - 0.3 * FREQUENCY + 0.25 * weakness, np.inf)
     group = np.full(key.size, len(_GROUP_SIZES))

@@ -23,7 +23,10 @@ def noise_at(model: NoiseModel, levels: NDArray[np.floating], rng: np.random.Gen
     if model.gain and not model.curve:
         shot = variance - model.read_noise**2
         photons = np.clip(shot / model.gain**2, 1e-12, _MANY_PHOTONS)
-        counted = (rng.poisson(photons) - photons) * np.sqrt(np.maximum(shot, 0) / photons)
+        # Read noise, known or not, hides the steps between counts once there are a few.
+        blend = photons > 2
+        counts = rng.poisson(photons) + blend * rng.uniform(-0.5, 0.5, levels.shape)
+        counted = (counts - photons) * np.sqrt(np.maximum(shot, 0) / (photons + blend / 12))
         white = (counted + model.read_noise * white) / np.sqrt(variance + 1e-300)
     return (_correlated(model, white.astype(np.float32), rng) * np.sqrt(variance)).astype("f4")
 

@@ -109,7 +109,7 @@ def _unmix(measured: Doubles, precision: Doubles, noise: Doubles, structure: Dou
 
 def free_shape(measured: Doubles, count: float, *, striped: bool, exact: bool) -> NoiseShape:
     """Take `measured` for noise, but for a steep rise at the lowest frequencies unless `exact`."""
-    power = np.minimum(measured, _beside_axes(measured)) if striped else measured.copy()
+    power = np.minimum(measured, _beside_axes(measured) * (1 if striped else 2))
     if not exact:
         power = np.minimum(power, _ceiling(power))
     power = _smoothed(power, count).reshape(SIDE, SIDE)
@@ -128,7 +128,7 @@ def free_shape(measured: Doubles, count: float, *, striped: bool, exact: bool) -
     variance = correlation[0, 0]
     # A trace of white noise keeps every method's covariance matrices invertible.
     correlation[0, 0] *= 1.001
-    spectrum = power.ravel() / variance
+    spectrum = np.maximum(measured, 1e-9) / variance
     return NoiseShape(correlation / correlation[0, 0], spectrum, np.ones(SIDE * SIDE), fits=True)
 
 

@@ -26,6 +26,7 @@ IN_PARITY = np.eye(4, dtype=np.float32)[PARITY]
 
 _LOW = np.where(FREQUENCY > 0, 1 / (1 + (FREQUENCY / 0.2) ** 4), 0)
 _LOW /= _LOW.sum()
+_LOWEST = (FREQUENCY > 0) & (FREQUENCY < 0.13)
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,13 @@ class Ranking:
         """The largest share of blocks that shows no more structure than the flattest do."""
         share = float(np.clip(150 / self.count, 0.15, 0.5))
         limit = self.spectrum(share)
-        allowed = 1.04 + np.sqrt(0.3 / (share * self.count))
-        wider = (s for s in (0.75, 0.5, 0.3) if s > share)
-        return next((s for s in wider if _LOW @ (self.spectrum(s) / limit) < allowed), share)
+        chance = (share * self.count) ** -0.5
+
+        def is_as_flat(wider: float) -> bool:
+            growth = self.spectrum(wider) / limit
+            return _LOW @ growth < 1.04 + chance / 2 and growth[_LOWEST].mean() < 1.06 + chance
+
+        return next((s for s in (0.75, 0.5, 0.3) if s > share and is_as_flat(s)), share)
 
 
 def rank_blocks(blocks: Blocks, used: NDArray[np.bool_]) -> Ranking:
@@ -71,7 +76,8 @@ def rank_blocks(blocks: Blocks, used: NDArray[np.bool_]) -> Ranking:
     weights = used / np.maximum(near, np.float32(1e-20))
 
     sample = np.flatnonzero(used)[:: used.sum() // 500 + 1]
-    usual = np.exp(np.log(power[sample] * weights[sample, None] + 1e-6).mean(axis=0))
+    sampled = power[sample] * weights[sample, None]
+    usual = np.sqrt(sampled).mean(axis=0) ** 2 + 1e-6
     sides = []
     for band in (_LOW, HIGH):
         own = power @ (IN_PARITY * (band / usual)[:, None]).astype(np.float32) * weights[:, None]
@@ -79,6 +85,7 @@ def rank_blocks(blocks: Blocks, used: NDArray[np.bool_]) -> Ranking:
         # One photon lights every parity, so a sparse block is judged by its neighbours alone.
         others = (total[:, None] - own) * ~blocks.sparse[:, None]
         sides.append(others + 0.4 * blocks.around(total)[:, None] + 1e-20)
+    sides[0] += 4 * _shading(blocks, weights, used)[:, None]
     bands = Bands.of(blocks, used)
     scores = sides[0] / sides[1] * _roughness(blocks, bands, fine)[:, None] ** 3
 
@@ -134,14 +141,30 @@ def repetition(blocks: Blocks, measured: Doubles) -> float:
     return float(np.sqrt(max(float(np.mean(squares)), 0)))
 
 
+def _shading(blocks: Blocks, weights: Floats, used: NDArray[np.bool_]) -> Floats:
+    """How much the blocks' levels differ from their neighbours', near each: 1 where little.
+
+    Structure is strongest at this scale, which no coefficient sees.
+    """
+    present = blocks.usable.astype(np.float64)
+    count = blocks.around(present)
+    bumps = (blocks.around(blocks.levels * present) - count * blocks.levels) / np.maximum(count, 1)
+    bumps = np.sqrt(weights) * np.abs(bumps)
+    near = ((2 * bumps + blocks.around(bumps)) / (2 + count)) ** 2
+    return (near / (np.quantile(near[used], 0.25) + 1e-30)).astype(np.float32)
+
+
 def _roughness(blocks: Blocks, bands: Bands, fine: Floats) -> Floats:
     """Fine-scale power around each block over the least that is usual at those levels, from 1.
 
     It gives away textures so fine that their spectrum is as flat as the noise's.
     """
+    phases = blocks.phases[bands.order]
+    by_phase = np.bincount(phases, np.log(fine[bands.order] + 1e-30), 4)
+    by_phase /= np.maximum(np.bincount(phases, minlength=4), 1)
+    own = fine[bands.order] / np.exp(by_phase)[phases]
     ratio, present = np.zeros((2, fine.size), np.float32)
-    usual = bands.trend(fine[bands.order], 0.25) + 1e-30
-    ratio[bands.order] = np.log1p(fine[bands.order] / usual)
+    ratio[bands.order] = np.log1p(own / (bands.trend(own, 0.25) + 1e-30))
     present[bands.order] = 1
     near = np.expm1((blocks.around(ratio) + 0.8) / (blocks.around(present) + 1))
     return np.clip(near / np.quantile(near[bands.order], 0.3), 1, 100)

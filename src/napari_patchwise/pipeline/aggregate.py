@@ -204,7 +204,7 @@ def _local_weights(
     mixtures = mixture_grid(count, _LOCAL_MIXTURES)
     weights = np.empty((count, *trial.box.shape), np.float32)
 
-    def window_sums(plane: NDArray[np.floating]) -> NDArray[np.float64]:
+    def window_sums(plane: NDArray) -> NDArray[np.float64]:
         for axis, length in enumerate(plane.shape):
             plane = np.add.reduceat(plane, range(0, length, cell), axis, np.float64)
         side = window / cell

@@ -89,8 +89,11 @@ def _examine(planes: Sequence[tuple[Floats, Floats]], model: NoiseModel) -> Evid
         # Padding, saturation and gaps are left as they are, and say nothing either way.
         changed = np.isfinite(source) & np.isfinite(denoised) & (source != denoised)
         levels = np.where(changed, denoised, np.float32(0))
-        found.append(np.where(changed, residual_in_noise_units(source, levels, model), 0))
-        pure.append(noise_at(model, levels, rng) * changed / _sigma(model, levels))
+        # Noise left in the levels would shrink positive residuals more than negative ones.
+        weight = ndimage.gaussian_filter(changed, 1.5, output=np.float32)
+        scale = changed / _sigma(model, ndimage.gaussian_filter(levels, 1.5) / (weight + 1e-30))
+        found.append((np.where(changed, source, 0) - levels) * scale)
+        pure.append(noise_at(model, levels, rng) * scale)
         masks.append(changed)
     count = sum(int(mask.sum()) for mask in masks)
     if not count:
@@ -103,9 +106,8 @@ def _examine(planes: Sequence[tuple[Floats, Floats]], model: NoiseModel) -> Evid
         / (count * np.diff(_EDGES))
         for group in (found, pure)
     )
-    independent = count / float(np.square(model.autocorrelation(3)).sum())
     return Evidence(
-        *_judge(found, pure, independent, counted=model.sigma < 5 * model.gain),
+        *_judge(found, pure, count, model),
         _EDGES,
         histogram,
         noise_histogram,
@@ -115,7 +117,7 @@ def _examine(planes: Sequence[tuple[Floats, Floats]], model: NoiseModel) -> Evid
 
 
 def _judge(
-    found: list[Floats], pure: list[Floats], count: float, counted: bool
+    found: list[Floats], pure: list[Floats], count: int, model: NoiseModel
 ) -> tuple[Finding, str, float]:
     """Compare with pure noise at several scales, overall and at the pixels that stand out."""
     ratios, everywhere, in_places = [], False, False
@@ -124,11 +126,14 @@ def _judge(
             np.concatenate([ndimage.gaussian_filter(plane, blur).ravel() for plane in group]) ** 2
             for group in (found, pure)
         )
-        area = max(1, 2 * np.pi * blur**2)
+        area = 2 * np.pi * blur**2 + float(np.square(model.autocorrelation(3)).sum())
+        # Offsets of whole lines are few, and a blur leaves them more of the power.
+        stripes = (model.row_share + model.column_share) * area**0.5
+        chance = area / count + min(stripes, 1) ** 2 * (area / count) ** 0.5
         ratios.append(float(seen.sum() / (noise.sum() + 1e-30)))
-        everywhere |= ratios[-1] > _ALLOWED_POWER * np.exp(3 * np.sqrt(4 * area / count))
+        everywhere |= ratios[-1] > _ALLOWED_POWER * np.exp(6 * np.sqrt(chance))
         # Photomultipliers' pulses vary in height, so single pixels have heavier tails than drawn.
-        if blur or not counted:
+        if blur or model.sigma > 5 * model.gain:
             limit = _STANDS_OUT**2 * _ALLOWED_POWER * noise[noise > 0].mean()
             in_places |= (seen > limit).sum() > 10 * (noise > limit).sum() + max(area, 3e-4 * count)
     power = ratios[0]

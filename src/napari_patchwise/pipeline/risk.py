@@ -133,7 +133,7 @@ class Trial:
                 # A function that casts to integers would not see so small a step. Whole steps
                 # at a few random pixels have the same mean.
                 dither = np.random.default_rng(0).random(probed.shape, np.float32)
-                probed = self.values + np.floor(step * self.probe + dither.clip(1e-6, 1 - 1e-6))
+                probed = self.values + np.floor(step * self.probe + np.clip(dither, 1e-6, 1 - 1e-6))
             estimate = _checked_estimate(denoiser(probed), self.box)
             team.advance()
             return estimate
@@ -152,7 +152,7 @@ class Trial:
     def passed_noise(self, denoiser: Denoiser, estimate: Floats, team: Team) -> Floats:
         """At each pixel, an unbiased estimate of the covariance of `estimate` with the noise."""
         change = self.run(denoiser, team, _STEP) - estimate
-        return change * self.probe / np.float32(_STEP)
+        return np.multiply(change, self.probe / _STEP, dtype=np.float32)
 
     def removed(self, estimate: Floats) -> Floats:
         """The residual, and 0 at the values that are not finite."""
