@@ -1,2 +1,58 @@
 name: napari-patchwise
 display_name: Patchwise
+visibility: public
+categories: [Image Processing, Dataset]
+contributions:
+  commands:
+    - id: napari-patchwise.auto
+      title: Denoise with Auto
+      python_name: napari_patchwise.gui:AutoWidget
+    - id: napari-patchwise.hdmi
+      title: Denoise with HDMI
+      python_name: napari_patchwise.gui:HDMIWidget
+    - id: napari-patchwise.nlmeans
+      title: Denoise with NL-Means
+      python_name: napari_patchwise.gui:NLMeansWidget
+    - id: napari-patchwise.pacbayes
+      title: Denoise with PAC-Bayes
+      python_name: napari_patchwise.gui:PACBayesWidget
+    - id: napari-patchwise.bilateral
+      title: Denoise with Bilateral
+      python_name: napari_patchwise.gui:BilateralWidget
+    - id: napari-patchwise.gaussian
+      title: Denoise with Gaussian
+      python_name: napari_patchwise.gui:GaussianWidget
+    - id: napari-patchwise.cells
+      title: Generate a noisy fluorescence stack
+      python_name: napari_patchwise.viewer.sample:sample_layers
+  widgets:
+    - command: napari-patchwise.auto
+      display_name: Auto
+      tabify: true
+    - command: napari-patchwise.hdmi
+      display_name: HDMI
+      tabify: true
+    - command: napari-patchwise.nlmeans
+      display_name: NL-Means
+      tabify: true
+    - command: napari-patchwise.pacbayes
+      display_name: PAC-Bayes
+      tabify: true
+    - command: napari-patchwise.bilateral
+      display_name: Bilateral
+      tabify: true
+    - command: napari-patchwise.gaussian
+      display_name: Gaussian
+      tabify: true
+  menus:
+    napari/layers/filter:
+      - command: napari-patchwise.auto
+      - command: napari-patchwise.hdmi
+      - command: napari-patchwise.nlmeans
+      - command: napari-patchwise.pacbayes
+      - command: napari-patchwise.bilateral
+      - command: napari-patchwise.gaussian
+  sample_data:
+    - command: napari-patchwise.cells
+      key: cells
+      display_name: Noisy cells

@@ -1,0 +1,150 @@
+"""Pictures of the noise, of what was removed, and of what a method learned.
+
+Each function returns a matplotlib figure that needs neither Qt nor a screen: save it with
+`figure.savefig("name.pdf")`.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from napari_patchwise.noise.estimate import NoiseMeasurement
+from napari_patchwise.noise.model import NoiseModel
+from napari_patchwise.pipeline.evidence import Evidence
+from napari_patchwise.pipeline.fitted import LocalKernel
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Legible on dark and on light.
+_MEASURED, _EXPECTED = "#3f9be0", "#e8821e"
+_WIDTH_INCHES = 4.4
+_LAGS = 6
+
+
+def noise_figure(measurement: NoiseMeasurement, used: NoiseModel | None = None) -> "Figure":
+    """Variance against intensity with the fitted curve, and the noise's correlation.
+
+    `used` is a model that was typed in place of the measured one, drawn beside it.
+    """
+    figure, axes = _mosaic([["variance"] * 2, ["map", "profile"]], 1.1, height_ratios=[3, 2])
+    model, levels = measurement.model, measurement.levels
+    plot = axes["variance"]
+    plot.set(title="Noise at each intensity", xlabel="Intensity", ylabel="Variance")
+    if levels.size:
+        points = levels, measurement.variances, measurement.errors
+        plot.errorbar(*points, fmt="o", markersize=3, color=_MEASURED, label="measured")
+        grid = np.linspace(levels.min(), levels.max(), 200)
+        plot.plot(grid, model.variance(grid), color=_EXPECTED, label="fitted")
+        if used and used != model:
+            plot.plot(grid, used.variance(grid), "--", color="#3cb371", label="in use")
+        plot.set_ylim(bottom=0)
+        plot.legend(frameon=False)
+    else:
+        plot.text(0.5, 0.5, "No points: too small, or free of noise", ha="center")
+    lags = model.autocorrelation(_LAGS)
+    _correlation(axes["map"], lags, "Correlation", 1)
+    axes["profile"].plot(lags[_LAGS, _LAGS:], "o-", markersize=3, color=_MEASURED, label="along X")
+    axes["profile"].plot(lags[_LAGS:, _LAGS], "x:", color=_EXPECTED, label="along Y")
+    axes["profile"].set(xlabel="Distance (pixels)")
+    axes["profile"].legend(frameon=False)
+    return figure
+
+
+def evidence_figure(evidence: Evidence, residual: ArrayLike | None = None) -> "Figure":
+    """The residual's histogram and autocorrelation beside pure noise's.
+
+    `residual` is a plane in units of the noise, to show beside them.
+    """
+    top = ["histogram"] * 2 if residual is None else ["residual", "histogram"]
+    figure, axes = _mosaic([top, ["found", "pure"]], 1.1)
+    if residual is not None:
+        _picture(axes["residual"], residual, "Removed (±3σ)", cmap="RdBu_r", vmin=-3, vmax=3)
+    plot = axes["histogram"]
+    plot.stairs(evidence.histogram, evidence.edges, fill=True, color=_MEASURED, label="removed")
+    plot.stairs(evidence.noise_histogram, evidence.edges, color=_EXPECTED, label="pure noise")
+    plot.set(title="Histogram", xlabel="Noise σ", yticks=[], xlim=(-5, 5))
+    plot.margins(y=0.45)
+    plot.legend(frameon=False, loc="upper center", handlelength=1, borderaxespad=0)
+    _correlation(axes["found"], evidence.autocorrelation, "Its autocorrelation", 0.5)
+    _correlation(axes["pure"], evidence.noise_autocorrelation, "Pure noise's", 0.5)
+    return figure
+
+
+def kernel_figure(image: Any, kernel: LocalKernel, axes: str | None = None) -> "Figure":
+    """A pixel's search window beside its weights; of a 3D window, the plane of most weight."""
+    letters = axes or "YX".rjust(kernel.weights.ndim, "Q")
+    ends = [letters.upper().index(letter) for letter in "YX"]
+    pair = np.broadcast_arrays(np.asarray(image[kernel.region], np.float32), kernel.weights)
+    window, weights = (np.moveaxis(array, ends, (-2, -1)) for array in pair)
+    plane = np.unravel_index(weights.sum(axis=(-2, -1)).argmax(), weights.shape[:-2])
+    figure, plots = _mosaic([["window", "weights"]], 0.5)
+    _picture(plots["window"], window[plane], "Search window", cmap="gray")
+    shown = _picture(plots["weights"], weights[plane], "Weights", cmap="inferno", vmin=0)
+    figure.colorbar(shown, shrink=0.75, extend="max")
+    shown.set_clim(0, neighbour_ceiling(kernel))
+    return figure
+
+
+def neighbour_ceiling(kernel: LocalKernel) -> float:
+    """The second largest weight: the centre's own may dwarf all the others."""
+    return float(np.sort(kernel.weights, axis=None)[-2:][0]) or 1.0
+
+
+def gallery_figure(images: Mapping[str, ArrayLike], limits: Sequence[float]) -> "Figure":
+    """Titled grey or RGB planes side by side, all with the same black and white."""
+    columns = min(len(images), 3 if len(images) > 4 else 2)
+    rows = math.ceil(len(images) / columns)
+    height, width = np.shape(next(iter(images.values())))[:2]
+    figure = _figure(rows / columns * (np.clip(height / width, 0.4, 1.5) + 0.06 * columns))
+    low, high = limits
+    for index, (title, image) in enumerate(images.items(), 1):
+        scaled = np.clip((np.asarray(image, np.float32) - low) / (high - low), 0, 1)
+        plot = figure.add_subplot(rows, columns, index)
+        _picture(plot, np.nan_to_num(scaled), title, cmap="gray", vmin=0, vmax=1)
+    return figure
+
+
+def recolour(figure: "Figure", ink: str) -> None:
+    """Draw text and frames in `ink`, on a transparent ground."""
+    from matplotlib.text import Text
+
+    figure.set_facecolor("none")
+    for plot in figure.axes:
+        plot.set_facecolor("none")
+        plot.tick_params(which="both", colors=ink)
+        plot.spines[:].set_color(ink)
+    for text in figure.findobj(Text):
+        text.set_color(ink)
+
+
+def _figure(aspect: float) -> "Figure":
+    # matplotlib takes most of a second to import, so that waits until something is drawn.
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    figure = Figure((_WIDTH_INCHES, _WIDTH_INCHES * aspect), layout="constrained")
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def _mosaic(names: Any, aspect: float, **options: Any) -> tuple["Figure", dict[Any, "Axes"]]:
+    figure = _figure(aspect)
+    axes = figure.subplot_mosaic(names, **options)
+    for plot in axes.values():
+        plot.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def _picture(plot: "Axes", values: ArrayLike, title: str, **options: Any) -> Any:
+    plot.set_title(title, fontsize="medium", parse_math=False)
+    plot.set_axis_off()
+    return plot.imshow(values, **options)
+
+
+def _correlation(plot: "Axes", lags: NDArray[np.float64], title: str, limit: float) -> None:
+    _picture(plot, lags, f"{title} (±{limit})", cmap="RdBu_r", vmin=-limit, vmax=limit)

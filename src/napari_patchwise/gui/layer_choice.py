@@ -1,0 +1,49 @@
+"""A drop-down list of the viewer's images."""
+
+from napari.components import ViewerModel
+from napari.layers import Image
+from qtpy.QtCore import QSignalBlocker, Signal
+from qtpy.QtWidgets import QComboBox, QSizePolicy
+
+from napari_patchwise.gui.controls import set_tip
+from napari_patchwise.viewer.lineage import layers_with_role
+
+
+class LayerChoice(QComboBox):
+    """Keeps its choice while layers come, go, move and are renamed."""
+
+    changed = Signal()
+
+    def __init__(self, viewer: ViewerModel, tip: str, none: str | None = None) -> None:
+        """`none` labels a first entry that chooses no layer."""
+        super().__init__()
+        self._viewer, self._none = viewer, none
+        self._layers: list[Image | None] = []
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        set_tip(self, tip)
+        self._list_layers()
+        self.currentIndexChanged.connect(self.changed)
+        events = viewer.layers.events
+        for event in (events.inserted, events.removed, events.reordered, events.renamed):
+            event.connect(self._list_layers)
+
+    @property
+    def layer(self) -> Image | None:
+        return self._layers[self.currentIndex()] if self._layers else None
+
+    @layer.setter
+    def layer(self, layer: Image) -> None:
+        self.setCurrentIndex(self._layers.index(layer))
+
+    def _list_layers(self) -> None:
+        chosen, passing = self.layer, layers_with_role(self._viewer, "preview", "kernel")
+        self._layers = [None] if self._none else []
+        for layer in reversed(self._viewer.layers):
+            if isinstance(layer, Image) and layer not in passing:
+                self._layers.append(layer)
+        with QSignalBlocker(self):
+            self.clear()
+            self.addItems([self._none if each is None else each.name for each in self._layers])
+            self.setCurrentIndex(self._layers.index(chosen) if chosen in self._layers else 0)
+        if self.layer is not chosen:
+            self.changed.emit()

@@ -1,0 +1,107 @@
+"""The live preview of what is in view."""
+
+from typing import ClassVar
+from weakref import WeakSet
+
+from napari.utils.events import Event
+from qtpy.QtGui import QHideEvent
+from qtpy.QtWidgets import QCheckBox
+
+from napari_patchwise.gui.controls import button, row, set_tip
+from napari_patchwise.gui.panel import Panel
+from napari_patchwise.gui.setup import Setup
+from napari_patchwise.pipeline.result import Result
+from napari_patchwise.team import Progress
+from napari_patchwise.viewer.geometry import visible_region
+from napari_patchwise.viewer.job import each_with_progress
+from napari_patchwise.viewer.layers import COVERING, look_of
+from napari_patchwise.viewer.lineage import LINEAGE, flip, layers_with_role
+from napari_patchwise.viewer.overlay import Patch, show_overlay
+
+FLIP_KEY = "B"
+MAX_SIDE = 2048
+# Before and after must look alike.
+_MIRRORED = ("contrast_limits", "colormap", "gamma")
+
+
+class Preview(Panel):
+    """A switch for the preview, and the flip between before and after."""
+
+    follows_view = True
+    _all: ClassVar[WeakSet["Preview"]] = WeakSet()
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.switch = QCheckBox("Live preview")
+        set_tip(
+            self.switch,
+            f"Denoise the part of the plane that is in view, up to {MAX_SIDE} pixels across, "
+            "with the very pixels that Run will give.",
+        )
+        self.switch.toggled.connect(self._switched)
+        tip = "Hide or show the preview, or else the selected result."
+        flipper = button(f"Before / after ({FLIP_KEY})", tip, self._flip)
+        self.rows.addWidget(row(self.switch, flipper))
+        self.rows.addWidget(self.note)
+        self.viewer.bind_key(FLIP_KEY, flip, overwrite=True)
+        self.viewer.layers.events.connect(self._layer_changed)
+
+    def switch_off(self) -> None:
+        self.switch.setChecked(False)
+
+    def is_wanted(self) -> bool:
+        return self.switch.isChecked()
+
+    def compute(self) -> None:
+        jobs = self.setup.jobs()
+        if self.await_fits(jobs):
+            return
+        regions = {job: visible_region(self.viewer, job.layer, MAX_SIDE) for job in jobs}
+
+        def denoise(progress: Progress) -> list[Result]:
+            return [
+                job.apply(regions[job], step) for job, step in each_with_progress(jobs, progress)
+            ]
+
+        def show(results: list[Result]) -> None:
+            patches = [
+                Patch(job, regions[job], result.image, look_of(job.layer))
+                for job, result in zip(jobs, results, strict=True)
+            ]
+            patches[0].look["blending"] = COVERING
+            show_overlay(self.viewer, "preview", patches)
+
+        self.start([(job.key, region) for job, region in regions.items()], denoise, show)
+
+    def fail(self, cause: str) -> None:
+        show_overlay(self.viewer, "preview", [])
+        super().fail(cause)
+
+    def hideEvent(self, event: QHideEvent | None) -> None:
+        if event and not event.spontaneous():  # not just minimised
+            self.switch_off()
+
+    def _flip(self) -> None:
+        flip(self.viewer)
+
+    def _switched(self, on: bool) -> None:
+        if on:
+            for other in [each for each in self._all if each.viewer is self.viewer]:
+                other.switch_off()
+            self._all.add(self)
+            self.refresh()
+        else:
+            self._all.discard(self)
+            self.stop()
+            self.note.say("")
+            show_overlay(self.viewer, "preview", [])
+
+    def _layer_changed(self, event: Event) -> None:
+        if event.type == "removed":
+            if event.value in LINEAGE and LINEAGE[event.value].role == "preview":
+                self.switch_off()
+        elif event.type in _MIRRORED and self.switch.isChecked():
+            source = event.sources[0]
+            for layer in layers_with_role(self.viewer, "preview"):
+                if LINEAGE[layer].source() is source:
+                    setattr(layer, event.type, getattr(source, event.type))

@@ -1,0 +1,144 @@
+"""Run, Cancel, the progress bar and the last word on how things went."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from napari.layers import Layer
+from napari.utils.events import Event
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QProgressBar, QVBoxLayout, QWidget
+
+from napari_patchwise.gui.controls import Note, button, duration, row
+from napari_patchwise.gui.setup import Setup
+from napari_patchwise.gui.worker import Worker, explain
+from napari_patchwise.pipeline.evidence import Evidence
+from napari_patchwise.team import Progress
+from napari_patchwise.viewer.inspection import examine_outputs
+from napari_patchwise.viewer.job import each_with_progress
+from napari_patchwise.viewer.layers import add_outputs
+from napari_patchwise.viewer.run import Output, run
+
+T = TypeVar("T")
+
+_STEPS = 1000
+# From the least to the most alarming.
+_TONES = {
+    "nothing removed": None,
+    "noise only": "good",
+    "noise left": None,
+    "structure removed": "warning",
+}
+
+
+def tone_of(evidence: Evidence) -> str | None:
+    return _TONES[evidence.finding]
+
+
+class Runner(QWidget):
+    """Does the long tasks that the user asks for, one at a time."""
+
+    started = Signal()
+    finished = Signal()
+    """A run has added its layers."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        self._setup = setup
+        self._needed: Sequence[Layer] = ()
+        self._began = 0.0
+        self.run_button = button("Run", "Denoise, and add the result as new layers.", self.run)
+        self.cancel_button = button("Cancel", "Stop, and add nothing.", self.cancel)
+        self.bar = QProgressBar()
+        self.bar.setRange(0, _STEPS)
+        self.status = Note()
+        rows = QVBoxLayout(self)
+        rows.setContentsMargins(0, 0, 0, 0)
+        for control in (self.status, self.bar, row(self.run_button, self.cancel_button)):
+            rows.addWidget(control)
+        self.worker, self._examiner = Worker(self), Worker(self)
+        self.worker.busy_changed.connect(self._show_busy)
+        self.worker.progressed.connect(self._show_progress)
+        self.worker.failed.connect(self.status.complain)
+        self.worker.warned.connect(self.status.warn)
+        setup.changed.connect(self._clear_status)
+        setup.viewer.layers.events.removed.connect(self._layer_removed)
+        self._show_busy(False)
+
+    def attempt(self, action: Callable[[], object]) -> None:
+        """Do what a button stands for, and show why if it cannot be done."""
+        try:
+            action()
+        except (ValueError, TypeError, OSError) as error:
+            self.status.complain(explain(error))
+
+    def start(
+        self,
+        work: Callable[[Progress], T],
+        on_done: Callable[[T], str],
+        needs: Sequence[Layer] = (),
+    ) -> None:
+        """Start a task, which stops if a layer that it `needs` goes. `on_done` words the end."""
+        if self.worker.is_busy:
+            raise ValueError("Wait for the present task, or cancel it.")
+        self._began = time.monotonic()
+        self._examiner.cancel()
+        self.worker.start(
+            work, lambda result: self.attempt(lambda: self.status.say(on_done(result)))
+        )
+        self._needed = needs
+
+    def run(self) -> None:
+        self.attempt(self._run)
+
+    def cancel(self) -> None:
+        if self.worker.is_busy:
+            self.worker.cancel()
+            self.status.say("Cancelled.")
+
+    def _run(self) -> None:
+        setup, jobs = self._setup, self._setup.jobs()
+        plans = {job: (setup.region_of(job), setup.destination_of(job)) for job in jobs}
+
+        def denoise(progress: Progress) -> list[Output]:
+            return [run(job, *plans[job], step) for job, step in each_with_progress(jobs, progress)]
+
+        def show(outputs: list[Output]) -> str:
+            add_outputs(setup.viewer, outputs)
+            setup.propose_destination()
+            self.finished.emit()
+            if outputs[0].region is None:
+                self._examiner.start(partial(examine_outputs, outputs), self._show_verdict)
+            written = "".join(f" Wrote {path}." for _, path in plans.values() if path)
+            return f"Done in {duration(time.monotonic() - self._began)}.{written}"
+
+        self.start(denoise, show, [job.layer for job in jobs])
+        self.started.emit()
+
+    def _show_verdict(self, evidence: list[Evidence]) -> None:
+        worst = max(evidence, key=lambda each: list(_TONES).index(each.finding))
+        self.status.say(f"{self.status.text()} {worst.verdict}", tone_of(worst))
+
+    def _show_busy(self, busy: bool) -> None:
+        self.run_button.setEnabled(not busy)
+        self.cancel_button.setEnabled(busy)
+        self.bar.setValue(0)
+        self.bar.setVisible(busy)
+        self._needed = ()
+
+    def _show_progress(self, fraction: float, stage: str) -> None:
+        elapsed = time.monotonic() - self._began
+        left = elapsed * (1 - fraction) / fraction if fraction > 0.1 and elapsed > 3 else None
+        self.bar.setValue(round(fraction * _STEPS))
+        self.status.say(f"{stage}… about {duration(left)} left" if left else f"{stage}…")
+
+    def _clear_status(self) -> None:
+        if not self.worker.is_busy:
+            self._examiner.cancel()
+            self.status.say("")
+
+    def _layer_removed(self, event: Event) -> None:
+        if event.value in self._needed:
+            self.cancel()
+            self.status.say(f"Cancelled, as {event.value.name} was removed.")

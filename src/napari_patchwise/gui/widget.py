@@ -1,0 +1,114 @@
+"""The dock widget that every denoiser shares."""
+
+from typing import ClassVar
+
+from napari import Viewer
+from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtGui import QHideEvent
+from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget, QVBoxLayout, QWidget
+
+from napari_patchwise.gui.compare_panel import ComparePanel
+from napari_patchwise.gui.evidence_panel import EvidencePanel
+from napari_patchwise.gui.export_panel import ExportPanel
+from napari_patchwise.gui.forecast import Forecast
+from napari_patchwise.gui.kernel_panel import KernelPanel
+from napari_patchwise.gui.noise_panel import NoisePanel
+from napari_patchwise.gui.panel import Panel
+from napari_patchwise.gui.preview import Preview
+from napari_patchwise.gui.runner import Runner
+from napari_patchwise.gui.setup import Setup
+from napari_patchwise.gui.worker import Worker
+from napari_patchwise.methods import Method
+from napari_patchwise.pipeline.recipe import Recipe
+
+PLUGIN = "napari-patchwise"
+_MARGIN = 6
+_WIDTH_IN_LETTERS = 54
+
+
+def open_widget(viewer: Viewer, method_type: type[Method]) -> "DenoiseWidget":
+    """Open a method's widget, or bring it to the front."""
+    dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN, method_type.title, tabify=True)
+    dock.show()
+    dock.raise_()
+    return widget
+
+
+class DenoiseWidget(QWidget):
+    """Tabs for the settings and the evidence, above the preview and Run."""
+
+    method_type: ClassVar[type[Method]]
+
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__()
+        # napari's proxy would wrap our own objects too, and is not safe in threads.
+        self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self.setup = setup = Setup(self.viewer, self.method_type)
+        self.runner = runner = Runner(setup)
+        self.preview, self.forecast = Preview(setup), Forecast(setup, runner)
+        self.pages: dict[str, QWidget] = {
+            "Setup": setup,
+            "Noise": NoisePanel(setup),
+            "Check": EvidencePanel(setup, runner),
+        }
+        if self.method_type.local_kernel is not Method.local_kernel:
+            self.pages["Kernel"] = KernelPanel(setup)
+        self.pages["Compare"] = ComparePanel(setup, runner, self.adopt)
+        self.pages["Export"] = ExportPanel(setup, runner, self.adopt)
+
+        self.tabs = QTabWidget()
+        self.tabs.setStyleSheet("QTabBar::tab { min-width: 0; padding: 3px 5px }")
+        for title, page in self.pages.items():
+            self.tabs.addTab(_scrolled(page), title)
+        rows = QVBoxLayout(self)
+        rows.setContentsMargins(_MARGIN, 0, _MARGIN, _MARGIN)
+        rows.addWidget(self.tabs, stretch=1)
+        for control in (self.preview, self.forecast, runner):
+            rows.addWidget(control)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        runner.started.connect(self.preview.switch_off)
+        runner.cancel_button.clicked.connect(self._stop_panels)
+
+    def adopt(self, recipe: Recipe) -> None:
+        """Go on with a recipe, in the widget of its method, on the same layer."""
+        target = self
+        if type(recipe.method) is not self.method_type:
+            target = open_widget(self.viewer, type(recipe.method))
+            if (layer := self.setup.input.choice.layer) is not None:
+                target.setup.input.choice.layer = layer
+            target.preview.switch.setChecked(self.preview.switch.isChecked())
+        target.setup.set_recipe(recipe)
+        target.tabs.setCurrentIndex(0)
+
+    def sizeHint(self) -> QSize:
+        return QSize(self.fontMetrics().averageCharWidth() * _WIDTH_IN_LETTERS, 500)
+
+    def changeEvent(self, event: QEvent | None) -> None:
+        if event and event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self._stop_everything()  # the dock was closed
+
+    def hideEvent(self, event: QHideEvent | None) -> None:
+        """A run goes on in a hidden dock, but not in a closed window."""
+        dock = self.parentWidget()
+        window = dock and dock.parentWidget()
+        if window and not window.isVisible():
+            self._stop_everything()
+
+    def _stop_panels(self) -> None:
+        for panel in self.findChildren(Panel):
+            panel.stop()
+
+    def _stop_everything(self) -> None:
+        self.preview.switch_off()
+        self._stop_panels()
+        for worker in self.findChildren(Worker):
+            worker.cancel()
+
+
+def _scrolled(page: QWidget) -> QScrollArea:
+    area = QScrollArea()
+    area.setWidgetResizable(True)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    page.setContentsMargins(2, _MARGIN, 2, 0)
+    area.setWidget(page)
+    return area

@@ -1,0 +1,125 @@
+"""The axes and voxel size of a layer, from the layer itself or from its file's header."""
+
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from napari.layers import Layer
+
+from napari_patchwise.io import Stack, open_image
+from napari_patchwise.viewer.lineage import LINEAGE
+
+Evidence = Literal["labels", "header", "guess"]
+
+FILE_KEY = "napari_patchwise_file"
+"""Names the file in a layer's metadata: only napari's readers can set `layer.source`."""
+_LETTERS = {
+    **dict.fromkeys(("t", "time", "frame", "frames"), "T"),
+    **dict.fromkeys(("c", "ch", "channel", "channels"), "C"),
+    **dict.fromkeys(("z", "depth", "plane", "planes", "slice", "slices"), "Z"),
+    **dict.fromkeys(("y", "row", "rows"), "Y"),
+    **dict.fromkeys(("x", "col", "column", "columns"), "X"),
+}
+
+
+def full_resolution(layer: Layer) -> Any:
+    return layer.data[0] if layer.multiscale else layer.data
+
+
+def find_axes(layer: Layer) -> tuple[str, Evidence]:
+    """The layer's axes, one letter each, and how they are known. Q stands for unknown."""
+    colour = "S" if getattr(layer, "rgb", False) else ""
+    named = [_LETTERS.get(str(label).strip().lower(), "Q") for label in layer.axis_labels]
+    if not {"Y", "X"} <= set(named):
+        named[-2:] = "YX"
+    header = _header(layer)
+    in_header = header.axes.removesuffix(colour).replace("S", "C") if header else ""
+    by_units = [
+        "T" if (1 * unit).check("[time]") else "Z" if (1 * unit).check("[length]") else "Q"
+        for unit in layer.units
+    ]
+    sources: dict[Evidence, str] = {
+        "labels": "".join(named),
+        "header": in_header,
+        "guess": "".join(by_units[:-2]) + "YX",
+    }
+    usable = {
+        evidence: axes
+        for evidence, axes in sources.items()
+        if len(axes) == layer.ndim and all(axes.count(letter) < 2 for letter in "TCZYX")
+    }
+    usable.setdefault("guess", "YX".rjust(layer.ndim, "Q"))
+    evidence = min(usable, key=lambda each: usable[each].count("Q"))
+    return usable[evidence] + colour, "guess" if "Q" in usable[evidence] else evidence
+
+
+def read_layer(layer: Layer, axes: str | None = None) -> Stack:
+    """The layer's full-resolution pixels, unread, with its calibration or else its file's."""
+    axes = axes or find_axes(layer)[0]
+    scale = np.abs(layer.scale).tolist()
+    stack = Stack.from_scale(full_resolution(layer), axes, scale, layer.units, layer.translate)
+    header = _header(layer)
+    if header is None:
+        return stack
+    if not has_scale(layer):
+        origin = {
+            axis: header.origin.get(axis, 0) + step * stack.origin.get(axis, 0)
+            for axis, step in header.spacing.items()
+        }
+        stack = replace(stack, spacing=header.spacing, unit=header.unit, origin=origin)
+    return replace(
+        stack,
+        frame_interval=stack.frame_interval or header.frame_interval,
+        channel_names=header.channel_names,
+        files=header.files,
+    )
+
+
+def has_scale(layer: Layer) -> bool:
+    """Whether the layer itself gives a voxel size."""
+    steps = zip(layer.scale, layer.units, strict=True)
+    return any(
+        (1 * u).check("[length]") or (s != 1 and not (1 * u).check("[time]")) for s, u in steps
+    )
+
+
+def opened_from(layer: Layer) -> Path | None:
+    path = layer.source.path or layer.metadata.get(FILE_KEY)
+    return Path(path) if path and Path(path).exists() else None
+
+
+def source_file(layer: Layer) -> Path | None:
+    """The file that holds exactly this layer, if there is one."""
+    header = _file_header(layer)
+    return opened_from(layer) if header and header.data.shape == layer.data.shape else None
+
+
+def _header(layer: Layer) -> Stack | None:
+    """What is known of the layer's pixels beyond the layer's own attributes."""
+    header = LINEAGE[layer].stack if layer in LINEAGE else _file_header(layer)
+    if header is None or header.data.shape == layer.data.shape:
+        return header
+    # Readers split channels into layers, and drop axes of length 1.
+    for dropped in ("", "C", "S"):
+        for shortest in (1, 2):
+            pairs = zip(header.axes, header.data.shape, strict=True)
+            kept = [(axis, n) for axis, n in pairs if axis != dropped and n >= shortest]
+            if tuple(n for _, n in kept) == layer.data.shape:
+                axes = "".join(axis for axis, _ in kept)
+                return replace(header, data=full_resolution(layer), axes=axes)
+    return None
+
+
+def _file_header(layer: Layer) -> Stack | None:
+    try:
+        path = opened_from(layer)
+        return _open(path, path.stat().st_mtime_ns) if path else None
+    except (OSError, ValueError):  # of a kind that only another plugin reads
+        return None
+
+
+@lru_cache(8)
+def _open(path: Path, modified: int) -> Stack:
+    return open_image(path)

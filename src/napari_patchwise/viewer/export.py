@@ -1,0 +1,92 @@
+"""Take a run away: as calibrated files, a script, or a sentence for a paper."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from napari.layers import Layer
+from pydantic import BaseModel
+
+from napari_patchwise.io import Stack
+from napari_patchwise.io.names import split_suffix
+from napari_patchwise.pipeline.recipe import Recipe
+from napari_patchwise.viewer.calibration import read_layer
+from napari_patchwise.viewer.geometry import Region
+from napari_patchwise.viewer.lineage import LINEAGE
+from napari_patchwise.viewer.run import file_stem
+
+_SPANS = {"YX": "plane by plane", "ZYX": "in 3D", "TYX": "across space and time"}
+
+
+def files_for(layers: Sequence[Layer], path: Path) -> dict[Path, tuple[Stack, Recipe | None]]:
+    """What to write where: one layer to `path`, or several to `path` with their names added."""
+    stem, suffix = split_suffix(path)
+    files = {}
+    for layer in layers:
+        target = path.with_name(f"{stem}_{file_stem(layer.name)}{suffix}") if layers[1:] else path
+        if target in files:
+            raise ValueError(f"Two layers would both be saved as {target.name}. Rename one.")
+        stack, made = read_layer(layer), LINEAGE.get(layer)
+        if made and made.stack:  # the axes of the run, which the user may have typed
+            stack = replace(read_layer(layer, made.stack.axes), files=made.stack.files)
+        files[target] = stack, made.fitted.recipe if made and made.fitted else None
+    return files
+
+
+def python_script(recipe: Recipe, file: Path | None, region: Region | None = None) -> str:
+    """A script that repeats the run, from file to file."""
+    stem = split_suffix(file)[0] if file else "image"
+    given = {"spacing": recipe.spacing, "span": recipe.span, "noise": recipe.noise}
+    options = "".join(f"    {name}={_code(value)},\n" for name, value in given.items() if value)
+    source = repr(str(file)) if file else '"image.tif"'
+    output = f"{stem}_{recipe.method.command}.ome.tif"
+    if region:
+        imports, last = (
+            "from dataclasses import replace\n\n",
+            (
+                f"region = {region!r}\n"
+                "result = fitted.apply(stack.data, region=region)\n"
+                f"write_image({output!r}, replace(stack, data=result.image), result.recipe)\n"
+            ),
+        )
+    else:
+        imports, last = "", f"stream(fitted, stack, {output!r})\n"
+    return (
+        f"{imports}import napari_patchwise as pw\n"
+        f"from napari_patchwise.io import open_image, {'write_image' if region else 'stream'}\n\n"
+        f"stack = open_image({source}, axes={recipe.axes!r})\n"
+        f"fitted = pw.fit(\n    stack.data,\n    {_code(recipe.method)},\n    axes=stack.axes,\n"
+        f"{options}    seed={recipe.seed},\n)\n{last}"
+    )
+
+
+def methods_sentence(recipe: Recipe) -> str:
+    """What was done, with the resolved settings and the papers to cite."""
+    method, several = recipe.method, len(recipe.resolved) > 1
+    details = []
+    for resolved in recipe.resolved:
+        settings = ", ".join(
+            f"{name.replace('_', ' ')} {value}"
+            for name, value in resolved.method.model_dump(exclude_none=True).items()
+        )
+        noise = " ".join(model.describe() for model in resolved.noise)
+        channel = f" for channel {', '.join(map(str, resolved.channels))}" if several else ""
+        details.append(f"Settings{channel}: {settings}. {noise}")
+    origin = "estimated from the data" if recipe.noise is None else "supplied by the user"
+    papers = method.citation.split("; ")
+    numbers = ", ".join(str(number) for number in range(1, len(papers) + 1))
+    return (
+        f"Images were denoised {_SPANS[recipe.span or 'YX']} with the {method.title} method "
+        f"[{numbers}] of napari-patchwise {recipe.version} (seed {recipe.seed}), using a noise "
+        f"model {origin}. {' '.join(details)}\n\n"
+    ) + "".join(f"[{number}] {paper.rstrip('.')}.\n" for number, paper in enumerate(papers, 1))
+
+
+def _code(value: Any) -> str:
+    if isinstance(value, BaseModel):
+        fields = value.model_dump(exclude_defaults=True).items()
+        return f"pw.{type(value).__name__}({', '.join(f'{k}={v!r}' for k, v in fields)})"
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_code, value))}]"
+    return repr(value)

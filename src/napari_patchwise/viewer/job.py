@@ -1,0 +1,170 @@
+"""A layer with the settings to denoise it by. Made on the main thread, run on any."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from napari.layers import Image
+
+from napari_patchwise.io import Stack
+from napari_patchwise.methods import Method
+from napari_patchwise.noise.estimate import NoiseMeasurement
+from napari_patchwise.pipeline.axes import Layout
+from napari_patchwise.pipeline.fitted import Fitted
+from napari_patchwise.pipeline.measure import (
+    Noise,
+    checked_noise,
+    measure_channels,
+    noise_of_channels,
+)
+from napari_patchwise.pipeline.recipe import Recipe
+from napari_patchwise.pipeline.result import Result
+from napari_patchwise.pipeline.source import checked_image
+from napari_patchwise.team import Progress
+from napari_patchwise.viewer.geometry import Region
+
+T = TypeVar("T")
+
+_REMEMBERED = 16
+_FINGERPRINT_PIXELS = 4096
+
+
+def part(progress: Progress, start: float, stop: float, prefix: str = "") -> Progress:
+    """The callback for a step that fills the bar from `start` to `stop`."""
+    return lambda fraction, stage: progress(start + fraction * (stop - start), prefix + stage)
+
+
+def each_with_progress(
+    jobs: Sequence["Job"], progress: Progress
+) -> Iterator[tuple["Job", Progress]]:
+    """Each job with its share of the bar. The stage names the layer if there are several."""
+    for index, job in enumerate(jobs):
+        prefix = f"{job.name}: " if len(jobs) > 1 else ""
+        yield job, part(progress, index / len(jobs), (index + 1) / len(jobs), prefix)
+
+
+@dataclass(eq=False)
+class _Memo:
+    """The latest fits and noise measurements of one layer's pixels, shared by all widgets."""
+
+    data: Any
+    fingerprint: bytes
+    results: dict[Hashable, Any] = field(default_factory=dict)
+    lock: threading.RLock = field(default_factory=threading.RLock)
+
+    def get(self, key: Hashable, compute: Callable[[], T], progress: Progress) -> T:
+        if (known := self.results.get(key)) is not None:
+            return known
+        while not self.lock.acquire(timeout=0.02):  # another thread may be computing just this
+            progress(0, "Waiting for a fit")
+        try:
+            if key not in self.results:
+                self.results[key] = compute()
+                if len(self.results) > _REMEMBERED:
+                    del self.results[next(iter(self.results))]
+            return self.results[key]
+        finally:
+            self.lock.release()
+
+
+_MEMOS: WeakKeyDictionary[Image, _Memo] = WeakKeyDictionary()
+
+
+def _memo_of(layer: Image, data: Any) -> _Memo:
+    fingerprint = b""
+    if type(data) is np.ndarray:  # may be edited in place, with no event
+        picks = np.random.default_rng(0).integers(data.size, size=_FINGERPRINT_PIXELS)
+        fingerprint = data.flat[picks].tobytes()
+    memo = _MEMOS.get(layer)
+    if memo is None or memo.data is not data or memo.fingerprint != fingerprint:
+        memo = _MEMOS[layer] = _Memo(data, fingerprint)
+    return memo
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Only the main thread may look at `layer`."""
+
+    layer: Image
+    name: str
+    stack: Stack
+    layout: Layout
+    recipe: Recipe
+    _memo: _Memo
+
+    @classmethod
+    def of(
+        cls,
+        layer: Image,
+        stack: Stack,
+        method: Method,
+        span: str | None = None,
+        spacing: Mapping[str, float] | None = None,
+        noise: Noise = None,
+        seed: int = 0,
+    ) -> "Job":
+        """Check the settings against the layer, without reading it."""
+        layout = Layout.of(
+            checked_image(stack.data).shape, stack.axes, span, spacing or stack.spacing
+        )
+        recipe = Recipe(
+            method=method,
+            axes=layout.axes,
+            span=layout.span,
+            spacing=layout.spacing or None,
+            noise=checked_noise(noise),
+            seed=seed,
+        )
+        noise_of_channels(recipe.noise, layout)
+        return cls(layer, layer.name, stack, layout, recipe, _memo_of(layer, stack.data))
+
+    def with_method(self, method: Method) -> "Job":
+        return replace(self, recipe=self.recipe.model_copy(update={"method": method}))
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for jobs that give the same pixels."""
+        return self._memo, self.recipe.model_dump_json()
+
+    @property
+    def known_fit(self) -> Fitted | None:
+        """What `fit` would return, if it has been computed."""
+        return self._memo.results.get(self.recipe.model_dump_json())
+
+    @property
+    def channel_names(self) -> list[str]:
+        count = self.layout.channel_count
+        if len(self.stack.channel_names) == count:
+            return list(self.stack.channel_names)
+        if self.layout.samples == count > 2:
+            return ["Red", "Green", "Blue", "Alpha", *map(str, range(4, count))][:count]
+        return [f"Channel {channel}" for channel in range(count)]
+
+    def measure(self, progress: Progress) -> tuple[NoiseMeasurement, ...]:
+        """The noise measured in each channel, whatever the recipe says of it."""
+        axes, seed = self.layout.axes, self.recipe.seed
+        return self._memo.get(
+            (axes, seed),
+            lambda: measure_channels(self.stack.data, axes, seed=seed, progress=progress),
+            progress,
+        )
+
+    def fit(self, progress: Progress) -> Fitted:
+        """The fit of the whole layer. Other settings reuse its noise estimate."""
+        return self._memo.get(self.recipe.model_dump_json(), lambda: self._fit(progress), progress)
+
+    def apply(self, region: Region | None, progress: Progress) -> Result:
+        """Denoise a region, or everything, into memory."""
+        share = 0 if self.known_fit else self.recipe.method.fit_share
+        fitted = self.fit(part(progress, 0, share))
+        return fitted.apply(self.stack.data, region=region, progress=part(progress, share, 1))
+
+    def _fit(self, progress: Progress) -> Fitted:
+        recipe, noise = self.recipe, self.recipe.noise
+        if noise is None:
+            noise = tuple(measured.model for measured in self.measure(part(progress, 0, 0.1)))
+        fitted = recipe.fit(self.stack.data, noise=noise, progress=part(progress, 0.1, 1))
+        return replace(fitted, recipe=fitted.recipe.model_copy(update={"noise": recipe.noise}))

@@ -1,0 +1,160 @@
+"""Turn what a run made into layers that lie on their source and look like it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+from weakref import ref
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image, Labels, Layer
+from napari.utils.colormaps import AVAILABLE_COLORMAPS, Colormap, DirectLabelColormap
+
+from napari_patchwise.pipeline.aggregate import Aggregate
+from napari_patchwise.pipeline.fitted import Fitted
+from napari_patchwise.viewer.geometry import Region, placement
+from napari_patchwise.viewer.job import Job
+from napari_patchwise.viewer.lineage import LINEAGE, Lineage, show_instead_of_source
+from napari_patchwise.viewer.run import Output
+
+DIVERGING = Colormap(["#2166ac", "#f7f7f7", "#b2182b"], name="blue-white-red")
+COVERING = "translucent_no_depth"
+"""The blending of the lowest of some crops: it hides the source, which shows around it."""
+_SUFFIXES = {"image": "", "cluster": " clusters", "dimension": " dimensions"}
+_RESIDUAL_SIGMAS = 3
+
+
+def add_outputs(viewer: ViewerModel, outputs: Sequence[Output]) -> list[Layer]:
+    """Add the layers of each run. Only the denoised ones are shown, and they are selected."""
+    layers = [layer for output in outputs for layer in _layers_of(output, viewer)]
+    denoised = [layer for layer in layers if LINEAGE[layer].role == "image"]
+    viewer.layers.extend(layers)
+    _present(viewer, denoised)
+    return layers
+
+
+def add_aggregate(
+    viewer: ViewerModel, jobs: Sequence[Job], region: Region | None, combined: Aggregate
+) -> Layer:
+    """Add the aggregate of the jobs' methods, with their recipes and mean weights."""
+    job = jobs[0]
+    look = {"name": f"{job.name} aggregate", **look_of(job.layer)}
+    layer = viewer.add_layer(derived_layer(job, combined.image, region, "aggregate", **look))
+    layer.metadata["recipes"] = [each.recipe.model_dump(mode="json") for each in jobs]
+    layer.metadata["weights"] = {
+        each.recipe.method.title: float(weights.mean())
+        for each, weights in zip(jobs, combined.weights, strict=True)
+    }
+    _present(viewer, [layer])
+    return layer
+
+
+def derived_layer(
+    job: Job,
+    data: Any,
+    region: Region | None,
+    role: str,
+    fitted: Fitted | None = None,
+    kind: type[Layer] = Image,
+    **options: Any,
+) -> Layer:
+    """A layer on the world points of `region` of the job's layer. A list is a pyramid."""
+    levels = data if isinstance(data, list) else [data]
+    multiscale = len(levels) > 1
+    layer = kind(
+        levels if multiscale else levels[0],
+        multiscale=multiscale,
+        metadata={"recipe": fitted.recipe.model_dump(mode="json")} if fitted else {},
+        **placement(job.layer, region),
+        **options,
+    )
+    axes = job.stack.axes
+    axes = axes if len(axes) == levels[0].ndim else axes.replace("S", "")
+    stack = replace(job.stack, data=levels[0], axes=axes)
+    LINEAGE[layer] = Lineage(ref(job.layer), role, stack, fitted, region)
+    return layer
+
+
+def look_of(source: Image) -> dict[str, Any]:
+    """The options that make intensities look as they do in `source`."""
+    names = ("rgb", "colormap", "contrast_limits", "gamma", "blending", "opacity", "rendering")
+    return {name: getattr(source, name) for name in (*names, "interpolation2d")}
+
+
+def residual_look(job: Job, levels: list[Any], sigma: float) -> tuple[list[Any], dict[str, Any]]:
+    """A residual's pixels and options, with zero in the middle of the colour scale."""
+    if job.layer.rgb:  # a residual's alpha is zero, which would hide it
+        levels = [level[..., :3] for level in levels]
+    limit = _RESIDUAL_SIGMAS * sigma or 1
+    look = {"rgb": job.layer.rgb, "contrast_limits": (-limit, limit), "colormap": DIVERGING}
+    return levels, look
+
+
+def select(viewer: ViewerModel, layers: Sequence[Layer]) -> None:
+    viewer.layers.selection.active = layers[0] if layers else None
+    viewer.layers.selection.update(layers)
+
+
+def _present(viewer: ViewerModel, denoised: Sequence[Layer]) -> None:
+    if LINEAGE[denoised[0]].region:
+        denoised[0].blending = COVERING
+    for layer in denoised:
+        show_instead_of_source(viewer, layer)
+    select(viewer, denoised)
+
+
+def _layers_of(output: Output, viewer: ViewerModel) -> list[Layer]:
+    job, fitted = output.job, output.fitted
+    suffixes = {role: _SUFFIXES.get(role, f" {role}") for role in output.levels}
+    name, number = f"{job.name} {job.recipe.method.title}", 1
+    # napari would number each clash by itself, and the layers of one run could then differ.
+    while any(_numbered(name + suffix, number) in viewer.layers for suffix in suffixes.values()):
+        number += 1
+    sigma = max(model.sigma for model in fitted.noise)
+    layers = []
+    for role, levels in output.levels.items():
+        look: dict[str, Any]
+        if role == "image":
+            look = look_of(job.layer)
+        elif role == "residual":
+            levels, look = residual_look(job, levels, sigma)
+        elif levels[0].dtype.kind == "f":
+            look = {"rgb": False, "colormap": "magma", "contrast_limits": (0, sigma / 4 or 1)}
+        else:
+            look = {"kind": Labels, **_group_look(fitted, role, job.channel_names)}
+        look |= {"name": _numbered(name + suffixes[role], number), "visible": role == "image"}
+        layers.append(derived_layer(job, levels, output.region, role, fitted, **look))
+    layers[0].contrast_limits_range = job.layer.contrast_limits_range
+    return layers
+
+
+def _numbered(name: str, number: int) -> str:
+    return name if number == 1 else f"{name} [{number - 1}]"
+
+
+def _group_look(fitted: Fitted, role: str, channel_names: list[str]) -> dict[str, Any]:
+    """The size and dimension of each label, shown on hover, and ordered colours for dimensions."""
+    mixtures = {
+        channel_names[fit.channels[0]]: fitted.mixture(fit.channels[0])
+        for fit in fitted.fits
+        if fit.conditioner.noisy_samples
+    }
+    by_dimension = role == "dimension"
+    highest = max(
+        (int(m.dimensions.max()) if by_dimension else len(m.shares) for m in mixtures.values()),
+        default=1,
+    )
+    index = np.arange(0 if by_dimension else 1, highest + 1)
+    features: dict[str, Any] = {"index": index} | ({"dimension": index} if by_dimension else {})
+    for channel, mixture in mixtures.items():
+        of = f" in {channel}" if len(fitted.fits) > 1 else ""
+        labels = mixture.dimensions if by_dimension else np.arange(1, len(mixture.shares) + 1)
+        shares = np.bincount(labels, mixture.shares, highest + 1)[index]
+        features[f"size{of}"] = [f"{share:.1%} of patches" for share in shares]
+        if not by_dimension:
+            features[f"dimension{of}"] = np.pad(mixture.dimensions, (0, highest))[:highest]
+    if not by_dimension:
+        return {"features": features}
+    colours = AVAILABLE_COLORMAPS["viridis"].map(np.sqrt(index / max(highest, 1)))
+    ordered = dict(zip(index.tolist(), colours, strict=True)) | {None: colours[-1]}
+    return {"features": features, "colormap": DirectLabelColormap(color_dict=ordered)}

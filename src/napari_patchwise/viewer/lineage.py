@@ -1,0 +1,58 @@
+"""Which layers this plugin made, and from what."""
+
+from dataclasses import dataclass
+from weakref import ReferenceType, WeakKeyDictionary
+
+from napari.components import ViewerModel
+from napari.layers import Layer
+
+from napari_patchwise.io import Stack
+from napari_patchwise.pipeline.fitted import Fitted
+from napari_patchwise.viewer.geometry import Region
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """How a layer came about. It keeps neither its source nor the source's pixels alive."""
+
+    source: ReferenceType[Layer]
+    role: str
+    """"image", "residual", the name of a map, "aggregate", "preview" or "kernel"."""
+    stack: Stack | None = None
+    """The layer's own pixels, with the axes and calibration of the run."""
+    fitted: Fitted | None = None
+    region: Region | None = None
+
+
+LINEAGE: WeakKeyDictionary[Layer, Lineage] = WeakKeyDictionary()
+
+
+def layers_with_role(viewer: ViewerModel, *roles: str) -> list[Layer]:
+    """From the bottom of the list to its top."""
+    return [layer for layer in viewer.layers if layer in LINEAGE and LINEAGE[layer].role in roles]
+
+
+def flip(viewer: ViewerModel) -> None:
+    """Switch between before and after: for the preview, or else for the results in use."""
+    results = layers_with_role(viewer, "image", "aggregate")
+    after = (
+        layers_with_role(viewer, "preview")
+        or [layer for layer in results if layer in viewer.layers.selection]
+        or results[-1:]
+    )
+    show_after = not any(layer.visible for layer in after)
+    for layer in after:
+        show_instead_of_source(viewer, layer, show_after)
+
+
+def show_instead_of_source(viewer: ViewerModel, layer: Layer, shown: bool = True) -> None:
+    """Show a denoised layer or its source, with no other result of that source in the way."""
+    made = LINEAGE[layer]
+    source = made.source()
+    for other in layers_with_role(viewer, "image", "aggregate"):
+        if LINEAGE[other].source() is source:
+            other.visible = False
+    layer.visible = shown
+    if source is not None:
+        # Additive channels would show twice as bright, and with their noise.
+        source.visible = not (shown and made.region is None and layer.blending == "additive")

@@ -1,0 +1,115 @@
+"""Run a job into memory or into an OME-Zarr, and foresee what that will take."""
+
+import math
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+from dask.utils import format_bytes
+
+from napari_patchwise.io import Storage, is_taken, stream
+from napari_patchwise.pipeline.fitted import Fitted
+from napari_patchwise.team import Cancelled, Progress
+from napari_patchwise.viewer.calibration import opened_from
+from napari_patchwise.viewer.geometry import Region, region_shape
+from napari_patchwise.viewer.job import Job, part
+
+_LARGEST_IN_MEMORY = min(2**32, psutil.virtual_memory().total // 4)
+_PROBE_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a run made, ready to become layers."""
+
+    job: Job
+    fitted: Fitted
+    region: Region | None
+    levels: dict[str, list[Any]]
+    """For "image", "residual" and each map: a pyramid, of one level if it is in memory."""
+
+
+def run(job: Job, region: Region | None, destination: Path | None, progress: Progress) -> Output:
+    """Denoise into memory or, given a destination, stream the whole layer to it."""
+    if destination is None:
+        check_memory(job, region)
+        result = job.apply(region, progress)
+        arrays = {"image": result.image, "residual": np.asarray(result.residual), **result.maps}
+        return Output(job, result.fitted, region, {role: [a] for role, a in arrays.items()})
+    fitted = job.fit(part(progress, 0, 0.05))
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    storage = Storage(residual=True, maps=True)
+    stored = stream(fitted, job.stack, destination, storage, progress=part(progress, 0.05, 1))
+    return Output(job, fitted, None, {role: stack.pyramid() for role, stack in stored.items()})
+
+
+def must_stream(job: Job) -> bool:
+    """Whether the layer is lazy, a pyramid, or too large for its outputs to stay in memory."""
+    data = job.stack.data
+    in_memory = isinstance(data, np.ndarray) and not isinstance(data, np.memmap)
+    return job.layer.multiscale or not in_memory or output_bytes(job, None) > _LARGEST_IN_MEMORY
+
+
+def check_memory(job: Job, region: Region | None) -> None:
+    if (needed := output_bytes(job, region)) > _LARGEST_IN_MEMORY:
+        raise ValueError(
+            f"This part of {job.name} needs {format_bytes(needed)} of memory, and the limit is "
+            f"{format_bytes(_LARGEST_IN_MEMORY)}. Draw a smaller rectangle, or run on everything, "
+            "which writes to disk."
+        )
+
+
+def free_destination(job: Job) -> Path:
+    """An OME-Zarr that does not exist yet: beside the layer's file, or in the home folder."""
+    if file := opened_from(job.layer):
+        stores = [folder for folder in file.parents if folder.suffix == ".zarr"]
+        folder = (stores[-1] if stores else file).parent
+    else:
+        folder = Path.home() / "napari-patchwise"
+    stem = file_stem(f"{job.name} {job.recipe.method.title}")
+    names = (f"{stem}{f'_{number}' if number > 1 else ''}.ome.zarr" for number in count(1))
+    return next(folder / name for name in names if not is_taken(folder / name))
+
+
+def file_stem(name: str) -> str:
+    """A layer's name as part of a file name that is safe on every system."""
+    return re.sub(r"[^\w+-]+", "_", name).strip("_")[:80] or "layer"
+
+
+def output_bytes(job: Job, region: Region | None) -> int:
+    """The size of the denoised image, its residual and its maps, uncompressed."""
+    values = math.prod(region_shape(region) if region else job.layout.shape)
+    maps = sum(kind.itemsize for kind in job.recipe.method.map_types().values())
+    return 8 * values + maps * values // job.layout.samples
+
+
+def forecast_seconds(job: Job, region: Region | None, near: Region, progress: Progress) -> float:
+    """How long `run` will take once fitted, from a moment's work on a tile `near` the view."""
+    box = job.layout.region(region)
+    shape = tuple(map(min, job.fit(progress).tile_shape(job.layout.shape), box.shape))
+    centred = [(span.start + span.stop - n) // 2 for span, n in zip(near, shape, strict=True)]
+    start = np.clip(centred, box.start, np.subtract(box.stop, shape)).tolist()
+    job.apply(tuple(slice(first, first + 1) for first in start), progress)  # compiles
+    began, done = time.perf_counter(), (1.0, 0.0)
+
+    def stop_early(fraction: float, stage: str) -> None:
+        nonlocal done
+        progress(fraction, stage)
+        done = fraction, time.perf_counter() - began
+        if fraction and done[1] > _PROBE_SECONDS:
+            raise _Enough
+
+    with suppress(_Enough):
+        job.apply(box.of(shape, start).slices(), stop_early)
+    fraction, elapsed = done
+    return elapsed / fraction * math.prod(box.shape) / math.prod(shape)
+
+
+class _Enough(Cancelled):
+    """The probe has run long enough to extrapolate."""
