@@ -3,7 +3,7 @@
 Importing this package loads neither Qt nor napari.
 """
 
-from napari_patchwise.methods import Method, NLMeans
+from napari_patchwise.methods import HDMI, Bilateral, Gaussian, Method, NLMeans
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.pipeline.aggregate import aggregate
 from napari_patchwise.pipeline.evidence import examine
@@ -16,8 +16,11 @@ from napari_patchwise.pipeline.run import denoise, fit
 from napari_patchwise.team import Cancelled
 
 __all__ = [
+    "HDMI",
+    "Bilateral",
     "Cancelled",
     "Fitted",
+    "Gaussian",
     "Method",
     "NLMeans",
     "NoiseModel",

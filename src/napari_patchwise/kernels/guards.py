@@ -94,7 +94,15 @@ def hide_outliers(plane: Floats, out: Floats, kept: NDArray[np.bool_]) -> None:
                 continue
             left, right = abs(x - 1), x + 1 if x + 1 < width else x - 1
             low = high = total = up[x]
-            for value in (up[left], up[right], here[left], here[right], down[left], down[x], down[right]):
+            for value in (
+                up[left],
+                up[right],
+                here[left],
+                here[right],
+                down[left],
+                down[x],
+                down[right],
+            ):
                 low, high, total = min(low, value), max(high, value), total + value
             if max(here[x] - high, low - here[x]) > _OUTLIER_SIGMAS:
                 out[y, x], kept[y, x] = total / 8, True

@@ -34,3 +34,9 @@ def inlined(function: _Function) -> _Function:
     """Compile a helper for inner loops. It makes no arrays, so it counts no references."""
     options = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False, **_OPTIONS}
     return cast(_Function, numba.njit(**options)(function))
+
+
+def leaf(function: _Function) -> _Function:
+    """Compile a helper that makes no arrays and keeps its own registers, outside its caller."""
+    options = {"no_cpython_wrapper": True, "_nrt": False, **_OPTIONS}
+    return cast(_Function, numba.njit(**options)(function))

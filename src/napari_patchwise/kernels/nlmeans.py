@@ -1,61 +1,106 @@
 """NL-Means, one offset at a time.
 
-Each weight serves both patches of its pair. Rows stream through two small rings, so the work
-stays in the first-level cache. Every box sum is taken afresh: a running sum in float32 would
-carry the rounding error of a bright edge into the dark pixels after it.
+Each weight serves both patches of its pair. Vertical sums run down strips of columns and stay in
+registers. For that, widths are known when compiling: they are passed as the lengths of tuples.
+No sum subtracts what leaves its window, since in float32 that would carry the rounding error of
+a bright edge into the dark pixels after it.
 """
 
 import numpy as np
 
 from napari_patchwise.box import Shape
 from napari_patchwise.kernels.jit import Floats, Ints, inlined, kernel
-from napari_patchwise.kernels.simd import Vector, exp2, fma, load, maximum, minimum, splat, store
+from napari_patchwise.kernels.simd import (
+    exp2,
+    fma,
+    load,
+    maximum,
+    minimum,
+    new_window,
+    run_sum,
+    slide,
+    splat,
+    store,
+)
 
-LANES = 32
-_HIGHEST_POWER = 60
-_NEGLIGIBLE = 2.0**-59
+SPARE_COLUMNS = 24
+_STRIP = 8
+_ROW = 16
+_CHAIN = 32  # the exponential is a long chain of steps, and needs more lanes to fill the processor
+_BATCH = 7  # offsets whose sums are gathered in registers, as stores cost twice what loads do
+_LEFT = 32  # columns of zeros before each row of weights
 
 
 @inlined
-def _squared_differences(
-    block: Floats, first: int, offset: int, depth: int, width: int, out: Floats, row: int
+def _column_sums(
+    block: Floats, first: int, offset: int, layers: Shape, taps: Shape, size: Shape, out: Floats
 ) -> None:
-    samples, planes, height, pitch = block.shape
-    for x in range(0, width, LANES):
-        squares = splat(0, LANES)
-        for sample in range(samples):
-            for z in range(depth):
-                at = first + (sample * planes + z) * height * pitch + x
-                difference = load(block, at, LANES) - load(block, at + offset, LANES)
-                squares = fma(difference, difference, squares)
-        store(out, row + x, squares)
+    """Sum squared differences down each column of each patch, filed under its last row."""
+    for x in range(0, size[1] + len(taps) - 1, _STRIP):
+        window = new_window(taps, _STRIP)
+        for y in range(size[0] + len(taps) - 1):
+            square = splat(-0.0, _STRIP)
+            for layer in layers:
+                at = first + layer + y * block.shape[3] + x
+                difference = load(block, at, _STRIP) - load(block, at + offset, _STRIP)
+                square = fma(difference, difference, square)
+            window = slide(window, square)
+            store(out, y * out.shape[1] + x, window[-1])
 
 
 @inlined
-def _sum(values: Floats, first: int, count: int, step: int) -> Vector:
-    result = load(values, first, LANES)
-    for index in range(1, count):
-        result += load(values, first + index * step, LANES)
-    return result
+def _weights(columns: Floats, taps: Shape, size: Shape, line: Shape, out: Floats) -> None:
+    slope, intercept, ceiling = line
+    for y in range(size[0]):
+        row = y * out.shape[1]
+        for x in range(0, size[1], _CHAIN):
+            distance = run_sum(columns, row + (len(taps) - 1) * out.shape[1] + x, taps, _CHAIN)
+            store(out, row + _LEFT + x, exp2(minimum(fma(distance, slope, intercept), ceiling)))
+        if size[1] % _CHAIN:
+            store(out, row + _LEFT + size[1], splat(0, _CHAIN))
 
 
 @inlined
-def _add(sums: Floats, at: int, values: Vector) -> None:
-    store(sums, at, load(sums, at, LANES) + values)
+def _spread(weights: Floats, taps: Shape, size: Shape, out: Floats, slot: int) -> None:
+    """For each pixel, sum the weights of the patches that cover it."""
+    for x in range(_LEFT, _LEFT + size[1] + len(taps) - 1, _STRIP):
+        window = new_window(taps, _STRIP)
+        for y in range(out.shape[1]):
+            at = y * out.shape[2] + x
+            window = slide(window, run_sum(weights, at - len(taps) + 1, taps, _STRIP))
+            store(out, slot * weights.size + at, window[-1])
 
 
 @inlined
-def _exchange(block: Floats, here: int, there: int, weights: Vector, sums: Floats) -> None:
-    """Pull each pixel of a pair toward the other."""
-    samples = block.shape[0]
-    volume = block.shape[1] * block.shape[2] * block.shape[3]
-    for sample in range(samples):
-        a, b = sample * volume + here, sample * volume + there
-        pull = weights * (load(block, b, LANES) - load(block, a, LANES))
-        _add(sums, a, pull)
-        store(sums, b, load(sums, b, LANES) - pull)
-    _add(sums, samples * volume + here, weights)
-    _add(sums, samples * volume + there, weights)
+def _gather(
+    block: Floats,
+    first: int,
+    offset: int,
+    step: int,
+    shift: int,
+    count: int,
+    width: int,
+    spread: Floats,
+    sums: Floats,
+    totals: int,
+) -> None:
+    """Pull pixels toward `count` neighbours: at `offset`, then every `step` further.
+
+    The weights of each next neighbour lie `shift` columns further. They are summed at `totals`,
+    unless that is negative.
+    """
+    rows, length = spread.shape[1:]
+    for y in range(rows):
+        for x in range(0, width, _ROW):
+            at = y * block.shape[3] + x
+            centre, pull, mass = load(block, first + at, _ROW), splat(0, _ROW), splat(0, _ROW)
+            for slot in range(count):
+                weight = load(spread, slot * (rows * length + shift) + y * length + _LEFT + x, _ROW)
+                neighbour = load(block, first + at + offset + slot * step, _ROW)
+                pull, mass = fma(weight, neighbour - centre, pull), mass + weight
+            store(sums, first + at, load(sums, first + at, _ROW) + pull)
+            if totals >= 0:
+                store(sums, totals + at, load(sums, totals + at, _ROW) + mass)
 
 
 @kernel
@@ -63,67 +108,62 @@ def weigh_pairs(
     block: Floats,
     first: int,
     size: Shape,
-    patch: Shape,
-    spread: Shape,
+    layers: Shape,
+    patch_taps: Shape,
+    spread_planes: Ints,
+    spread_taps: Shape,
     offsets: Ints,
-    slopes: Floats,
-    intercepts: Floats,
+    lines: Floats,
     sums: Floats,
     largest: Floats,
 ) -> None:
     """Add up the weights between the patches of one plane and their neighbours at `offsets`.
 
-    `size` (rows, columns) patches start at the flat index `first`. A pair at squared distance d
-    weighs 2^(slope·d + intercept), and counts for the middle `spread` pixels of both
-    patches. `sums` gains weighted differences for each sample, then the weights. Unless it is
-    empty, `largest` keeps each patch's largest weight. Rows need `LANES` spare columns.
+    `size` (rows, columns) patches start at the flat index `first`. `layers` has the flat offset
+    of each plane of each colour sample in a patch. With the offset's row (a, b, c) of `lines`, a
+    pair at squared distance d weighs 2^min(a·d + b, c). That counts for the middle square of
+    `spread_taps` pixels in `spread_planes`. `sums` gains weighted differences for each sample,
+    then the weights. Unless it is empty, `largest` keeps each patch's largest weight.
     """
     rows, columns = size
-    pitch = block.shape[3]
-    plane = block.shape[2] * pitch
-    reach = columns + patch[2] - 1
-    length = (reach // LANES + 3) * LANES
-    squares = np.zeros((patch[1], length), np.float32)
-    weights = np.zeros((spread[1], length), np.float32)
-    line = np.zeros(length, np.float32)
-    padded = np.zeros(length + LANES, np.float32)
-    inside = np.zeros(length, np.float32)
-    for x in range(columns):
-        inside[x] = 1
-    middle = first + (patch[0] - spread[0]) // 2 * plane
-    middle += (patch[1] - spread[1]) // 2 * pitch + (patch[2] - spread[2]) // 2
+    samples, pitch = block.shape[0], block.shape[3]
+    volume, reach = block.size // samples, len(spread_taps)
+    middle = first + ((len(patch_taps) - 1) // 2 - (reach - 1) // 2) * (pitch + 1)
+    length = (_LEFT + columns + 2 * _CHAIN) // _STRIP * _STRIP | _STRIP
+    column_sums = np.zeros((rows + len(patch_taps) - 1, length), np.float32)
+    weights = np.zeros((rows + reach - 1, length), np.float32)
+    spread = np.zeros((_BATCH, rows + reach - 1, length), np.float32)
 
+    count = 0
     for index in range(len(offsets)):
-        offset, slope, intercept = offsets[index], slopes[index], intercepts[index]
-        for y in range(patch[1] - 1):
-            _squared_differences(
-                block, first + y * pitch, offset, patch[0], reach, squares, y * length
-            )
-        for y in range(rows + spread[1] - 1):
-            ring = y % spread[1] * length
-            if y < rows:
-                last = y + patch[1] - 1
-                row = last % patch[1] * length
-                _squared_differences(
-                    block, first + last * pitch, offset, patch[0], reach, squares, row
-                )
-                for x in range(0, reach, LANES):
-                    store(line, x, _sum(squares, x, patch[1], length))
-                for x in range(0, columns, LANES):
-                    power = fma(_sum(line, x, patch[2], 1), slope, intercept)
-                    weight = exp2(minimum(power, _HIGHEST_POWER))
-                    weight = maximum(fma(weight, load(inside, x, LANES), -_NEGLIGIBLE), 0)
-                    store(weights, ring + x, weight)
-                    if largest.size:
-                        for at in (first + y * pitch + x, first + y * pitch + x + offset):
-                            store(largest, at, maximum(load(largest, at, LANES), weight))
-            else:
-                for x in range(0, columns, LANES):
-                    store(weights, ring + x, splat(0, LANES))
-            for x in range(0, columns, LANES):
-                store(padded, LANES + x, _sum(weights, x, min(y + 1, spread[1]), length))
-            for x in range(0, columns + spread[2] - 1, LANES):
-                weight = _sum(padded, LANES + x - spread[2] + 1, spread[2], 1)
-                for z in range(spread[0]):
-                    here = middle + z * plane + y * pitch + x
-                    _exchange(block, here, here + offset, weight, sums)
+        offset = offsets[index]
+        _column_sums(block, first, offset, layers, patch_taps, size, column_sums)
+        line = lines[index, 0], lines[index, 1], lines[index, 2]
+        _weights(column_sums, patch_taps, size, line, weights)
+        for y in range(rows if largest.size else 0):
+            for x in range(0, columns, _STRIP):
+                found = load(weights, y * length + _LEFT + x, _STRIP)
+                for at in (first + y * pitch + x, first + y * pitch + x + offset):
+                    store(largest, at, maximum(load(largest, at, _STRIP), found))
+        _spread(weights, spread_taps, size, spread, count)
+        count += 1
+        if count < _BATCH and index + 1 < len(offsets) and offsets[index + 1] == offset + 1:
+            continue
+        offset -= count - 1
+        for plane in spread_planes:
+            for sample in range(samples):
+                for far in range(2):
+                    at = middle + plane + far * offset
+                    _gather(
+                        block,
+                        at + sample * volume,
+                        offset * (1 - 2 * far),
+                        1 - 2 * far,
+                        -far,
+                        count,
+                        columns + reach - 1 + far * (count - 1),
+                        spread,
+                        sums,
+                        at + samples * volume if sample == 0 else -1,
+                    )
+        count = 0

@@ -130,7 +130,9 @@ def _lanewise(emit: Callable[..., Any], *operands: Any, returns: Any = None) -> 
         vectors = [
             value
             if kind == vector
-            else _broadcast(builder, context.cast(builder, value, kind, types.float32), vector.lanes)
+            else _broadcast(
+                builder, context.cast(builder, value, kind, types.float32), vector.lanes
+            )
             for value, kind in zip(values, signature.args, strict=True)
         ]
         return emit(builder, *vectors)
@@ -268,14 +270,13 @@ def tagged(typing: Any, a: Any, tags: Any) -> Any:
 def exp2(typing: Any, a: Any) -> Any:
     """`exp2(a)`: 2 to the power `a`, within 4 parts in a million, for `a` up to 127.
 
-    Powers under -60 count as -60, since denormal numbers are very slow to multiply.
+    Powers under -60 give 0, since denormal numbers are very slow to multiply.
     """
 
     def emit(builder: Any, power: Any) -> Any:
         def number(value: float) -> Any:
             return _broadcast(builder, _FLOAT(value), power.type.count)
 
-        power = _pick(">")(builder, power, number(-60.0))
         # Adding 1.5·2²³ rounds to a whole number and leaves it in the last bits.
         shifted = builder.fadd(power, number(12582912.0))
         fraction = builder.fsub(power, builder.fsub(shifted, number(12582912.0)))
@@ -284,6 +285,125 @@ def exp2(typing: Any, a: Any) -> Any:
             value = _llvm(builder, "fmuladd", value, fraction, number(coefficient))
         whole, constant = _integers(builder, shifted)
         bits = builder.add(builder.bitcast(value, whole.type), builder.shl(whole, constant(23)))
-        return builder.bitcast(bits, power.type)
+        matters = builder.fcmp_ordered(">", power, number(-60.0))
+        return builder.select(matters, builder.bitcast(bits, power.type), number(0.0))
 
     return _lanewise(emit, a)
+
+
+@intrinsic
+def new_window(typing: Any, taps: Any, lanes: Any) -> Any:
+    """`new_window(taps, lanes)`: an empty window for `slide`, as long as the tuple `taps`."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    window = types.UniTuple(_Vector(lanes.literal_value), len(taps))
+    return window(taps, lanes), lambda context, *_: context.get_constant_null(window)
+
+
+@intrinsic
+def slide(typing: Any, window: Any, a: Any) -> Any:
+    """`slide(window, a)`: take in `a`. Item i is then the sum of the last i + 1 vectors taken."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sums = [builder.fadd(old, values[1]) for old in cgutils.unpack_tuple(builder, values[0])]
+        return context.make_tuple(builder, window, [values[1], *sums[:-1]])
+
+    return window(window, a), build
+
+
+@intrinsic
+def run_sum(typing: Any, array: Any, index: Any, taps: Any, lanes: Any) -> Any:
+    """`run_sum(array, index, taps, lanes)`: the sum of `len(taps)` loads, each one further on."""
+    if not (_is_plain(array) and isinstance(lanes, types.IntegerLiteral)):
+        return None
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        terms = []
+        for tap in range(len(taps)):
+            start = builder.add(values[1], values[1].type(tap))
+            address = _address(context, builder, signature, (values[0], start), lanes.literal_value)
+            terms.append(builder.load(address, align=4))
+        while len(terms) > 1:  # a tree, whose branches add at the same time
+            terms = [*terms[2:], builder.fadd(*terms[:2])]
+        return terms[0]
+
+    return _Vector(lanes.literal_value)(array, index, taps, lanes), build
+
+
+@intrinsic
+def load_square(typing: Any, array: Any, index: Any, pitch: Any) -> Any:
+    """`load_square(array, index, pitch)`: eight rows of eight values, as a tuple of vectors."""
+    square = types.UniTuple(_Vector(8), 8)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows = [builder.load(at, align=4) for at in _rows(context, builder, signature, values)]
+        return context.make_tuple(builder, square, rows)
+
+    return (square(array, types.intp, types.intp), build) if _is_plain(array) else None
+
+
+@intrinsic
+def store_square(typing: Any, array: Any, index: Any, pitch: Any, square: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        rows = cgutils.unpack_tuple(builder, values[3])
+        for row, at in zip(rows, _rows(context, builder, signature, values), strict=True):
+            builder.store(row, at, align=4)
+
+    return (types.none(array, types.intp, types.intp, square), build) if _is_plain(array) else None
+
+
+def _rows(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    array, index, pitch = values[:3]
+    starts = [builder.add(index, builder.mul(pitch, pitch.type(row))) for row in range(8)]
+    return [_address(context, builder, signature, (array, start), 8) for start in starts]
+
+
+@intrinsic
+def zero_square(typing: Any) -> Any:
+    square = types.UniTuple(_Vector(8), 8)
+    return square(), lambda context, *_: context.get_constant_null(square)
+
+
+@intrinsic
+def add_outer(typing: Any, array: Any, index: Any, a: Any, square: Any) -> Any:
+    """`add_outer(array, index, a, square)`: add `array[index + i]` times `a` to each row i."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows = []
+        for step, row in enumerate(cgutils.unpack_tuple(builder, values[3])):
+            start = builder.add(values[1], values[1].type(step))
+            factor = builder.load(
+                _address(context, builder, signature, (values[0], start), 1), align=4
+            )
+            factors = _shuffle(builder, factor, factor, [0] * a.lanes)
+            rows.append(_llvm(builder, "fmuladd", factors, values[2], row))
+        return context.make_tuple(builder, square, rows)
+
+    return (square(array, types.intp, a, square), build) if _is_plain(array) else None
+
+
+@intrinsic
+def invert_square(typing: Any, square: Any) -> Any:
+    """`invert_square(square)`: the inverse of a positive definite square, by Gauss-Jordan."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows = cgutils.unpack_tuple(builder, values[0])
+        ones, zeros = (_broadcast(builder, _FLOAT(value), 8) for value in (1.0, 0.0))
+        for pivot in range(8):
+            replaced = [8 if lane == pivot else lane for lane in range(8)]
+            factors = [_shuffle(builder, row, row, [pivot] * 8) for row in rows]
+            scaled = builder.fdiv(_shuffle(builder, rows[pivot], ones, replaced), factors[pivot])
+            rows = [
+                _llvm(
+                    builder,
+                    "fmuladd",
+                    builder.fneg(factor),
+                    scaled,
+                    _shuffle(builder, row, zeros, replaced),
+                )
+                for row, factor in zip(rows, factors, strict=True)
+            ]
+            rows[pivot] = scaled
+        return context.make_tuple(builder, square, rows)
+
+    return square(square), build

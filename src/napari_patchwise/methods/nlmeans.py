@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 
 from napari_patchwise.box import Box, Shape
 from napari_patchwise.kernels.jit import Floats
-from napari_patchwise.kernels.nlmeans import LANES, weigh_pairs
+from napari_patchwise.kernels.nlmeans import SPARE_COLUMNS, weigh_pairs
 from napari_patchwise.methods.base import Estimate, Method, Scene, State, expert, odd
 from napari_patchwise.methods.tile import FAR, Tile, TileNoise, add_blocks
 from napari_patchwise.team import Team
@@ -20,7 +20,8 @@ LE_PENNEC_SALMON = (
     "E. Le Pennec and J. Salmon, An aggregator view of NL-Means, SPIE Wavelets XIII, 2009"
 )
 
-_BLOCK = (1, 72, 10 * LANES)
+_BLOCK = (1, 64, 256)
+_HIGHEST_POWER = 60.0
 # A patch that resembles no other keeps its own values, also with a central weight of zero.
 _LEAST_CENTRAL_WEIGHT = 2.0**-40
 
@@ -40,17 +41,23 @@ class NLMeans(Method):
     """Width of the patches that are compared, in pixels. Larger suits stronger noise."""
     search_size: int | None = Field(None, ge=3, le=101, json_schema_extra={"step": 2})
     """Width of the window searched for similar patches, in pixels. Odd."""
-    temperature: float | None = Field(None, gt=0, le=1e6, title="Temperature γ")
+    temperature: float | None = Field(None, gt=0, le=1e7, title="Temperature γ")
     """γ in the weight exp(−d / γσ²). Higher is smoother."""
     central_weight: Literal["risk", "one", "largest", "zero"] = expert("risk")
     """The weight of a patch in its own average: from its estimated risk, 1, that of its nearest
     neighbour, or 0."""
+    cap_weights: bool = expert(True)
+    """Let no neighbour outweigh the patch itself, since its true risk cannot be lower."""
+    falloff: float | None = expert(None, ge=0, le=100)
+    """Standard deviation, in pixels, of a Gaussian prior that favours near patches. 0 for none."""
     reprojection: Literal["patch", "centre"] = expert("patch")
     """Whether a pair of patches informs all their pixels, or only the central ones."""
     patch_depth: int | None = expert(None, ge=1, le=15)
     """Planes in a 3D patch. Automatic follows the voxel spacing."""
     search_depth: int | None = expert(None, {"step": 2}, ge=1, le=31)
     """Planes in a 3D search window. Odd. Automatic follows the voxel spacing."""
+    falloff_depth: float | None = expert(None, ge=0, le=100)
+    """The same prior across planes. Automatic follows the voxel spacing."""
 
     _odd = field_validator("search_size", "search_depth")(odd)
 
@@ -66,8 +73,13 @@ class NLMeans(Method):
         reach = min(self.search_depth // 2 if self.search_depth else reach, scene.shape[0] - 1)
         values = scene.samples * depth * patch**2
         # Noise alone spreads a distance by the root of the number of values in it.
-        temperature = 2.0 * math.sqrt(values * scene.noise.area)
-        return self._with_defaults(temperature=round(temperature, 2)).model_copy(
+        temperature = round(2.7 * math.sqrt(values * scene.noise.area), 2)
+        falloff = round(0.27 * search, 2) if self.falloff is None else self.falloff
+        return self._with_defaults(
+            temperature=temperature,
+            falloff=falloff,
+            falloff_depth=round(min(falloff / scene.plane_step, 100), 2),
+        ).model_copy(
             update={
                 "patch_size": patch,
                 "search_size": search,
@@ -77,45 +89,24 @@ class NLMeans(Method):
         )
 
     def halo(self, state: State) -> Shape:
-        return tuple(reach + width - 1 for reach, width in zip(self._reach, self._patch, strict=True))
+        return tuple(
+            reach + width - 1 for reach, width in zip(self._reach, self._patch, strict=True)
+        )
 
     def apply(self, tile: Tile, box: Box, state: State, team: Team) -> Estimate:
-        patch, reach = self._patch, self._reach
-        spread = patch if self.reprojection == "patch" else (1, 1, 1)
-        before, after = self._margins
-        mirrored = tile.image.grown(before, after)
-        centres = box.grown([r + w // 2 for r, w in zip(reach, spread, strict=True)])
+        spread = self._spread
+        centres = box.grown([r + w // 2 for r, w in zip(self._reach, spread, strict=True)])
         centres = centres.within(tile.image)
-        offsets, slopes, intercepts = _pairs(self, len(tile.values), tile.noise, one_sided=True)
         by_largest = self.central_weight == "largest"
         largest, lock = np.zeros(centres.shape if by_largest else 0, np.float32), threading.Lock()
 
         def weigh(block: Box) -> tuple[Box, Floats]:
-            reached = block.grown(before, after).grown((0, *reach[1:]), reach)
-            reached = reached.grown((0, 0, 0), (0, 0, LANES))
-            values = tile.cut(reached, mirrored, FAR)
-            sums = np.zeros((len(values) + 1, *reached.shape), np.float32)
-            nearest = np.zeros(reached.shape if by_largest else (0, 0, 0), np.float32)
-            strides = np.array(values.strides[1:]) // values.itemsize
-            first = int(strides @ (0, *reach[1:]))
-            weigh_pairs(
-                values,
-                first,
-                block.shape[1:],
-                patch,
-                spread,
-                offsets @ strides,
-                slopes,
-                intercepts,
-                sums,
-                nearest,
-            )
+            reached, sums, nearest = self._weigh(tile, block, one_sided=True)
             if by_largest:
-                held = Box.of(reached.shape, np.add(reached.start, before).tolist())
-                shared = held.within(centres)
+                shared = reached.within(centres)
                 with lock:
                     part = largest[shared.slices(centres)]
-                    np.maximum(part, nearest[shared.slices(held)], out=part)
+                    np.maximum(part, nearest[shared.slices(reached)], out=part)
             return reached, sums
 
         sums = add_blocks(weigh, centres.split_evenly(_BLOCK), box, team)
@@ -124,22 +115,52 @@ class NLMeans(Method):
         return Estimate(tile.over(box) + sums[:-1] / (sums[-1] + _LEAST_CENTRAL_WEIGHT))
 
     def local_kernel(self, tile: Tile, pixel: Shape, state: State) -> tuple[Box, Floats]:
-        window = Box.of((1, 1, 1), pixel).grown(self._reach)
-        reached = window.grown(*self._margins).grown((0, 0, 0), (0, 0, LANES))
-        values = tile.cut(reached, tile.image.grown(*self._margins), FAR)
-        strides = np.array(values.strides[1:]) // values.itemsize
-        offsets, slopes, intercepts = _pairs(self, len(values), tile.noise, one_sided=False)
-        weights = np.zeros(reached.shape, np.float32)
-        sums = np.zeros((len(values) + 1, *reached.shape), np.float32)
-        first, patch = int(strides @ self._reach), self._patch
-        weigh_pairs(
-            values, first, (1, 1), patch, patch, offsets @ strides, slopes, intercepts, sums, weights
-        )
+        point = Box.of((1, 1, 1), pixel)
+        reached, _, weights = self._weigh(tile, point, one_sided=False)
+        central = weights[point.slices(reached)]
         if self.central_weight != "largest":
-            weights[self._reach] = self.central_weight != "zero"
-        weights[self._reach] += _LEAST_CENTRAL_WEIGHT
-        shown = window.within(tile.image)
-        return shown, weights[shown.slices(window)] / weights.sum()
+            central[...] = self.central_weight != "zero"
+        central += _LEAST_CENTRAL_WEIGHT
+        window = point.grown(self._reach).within(tile.image)
+        return window, weights[window.slices(reached)] / weights.sum()
+
+    def _weigh(self, tile: Tile, centres: Box, one_sided: bool) -> tuple[Box, Floats, Floats]:
+        """Pair the patches around one plane of `centres` with their neighbours.
+
+        Returns the box that they reach and, over it, the kernel's sums and largest weights.
+        """
+        (depth, width, _), (spread_depth, spread_width, _) = self._patch, self._spread
+        before, after = [(w - 1) // 2 for w in self._patch], [w // 2 for w in self._patch]
+        searched = (0 if one_sided else self._reach[0], *self._reach[1:])
+        reached = centres.grown(before, after).grown(searched, self._reach)
+        reached = reached.grown((0, 0, 0), (0, 0, SPARE_COLUMNS + -reached.shape[2] % 8))
+        values = tile.cut(reached, tile.image.grown(before, after), FAR)
+        volume, plane, row, _ = (stride // values.itemsize for stride in values.strides)
+        sums = np.zeros((len(values) + 1, *reached.shape), np.float32)
+        wanted = self.central_weight == "largest" or not one_sided
+        largest = np.zeros(reached.shape if wanted else (0, 0, 0), np.float32)
+        offsets, lines = _pairs(self, len(values), tile.noise, one_sided)
+        planes = np.arange(depth) * plane
+        middle = before[0] - (spread_depth - 1) // 2
+        weigh_pairs(
+            values,
+            searched[0] * plane + searched[1] * row + searched[2],
+            centres.shape[1:],
+            tuple(sample + z for sample in range(0, values.size, volume) for z in planes.tolist()),
+            (0,) * width,
+            planes[middle : middle + spread_depth],
+            (0,) * spread_width,
+            offsets @ (plane, row, 1),
+            lines,
+            sums,
+            largest,
+        )
+        # The kernel files a patch under its first pixel.
+        return reached, sums, np.roll(largest, before, (0, 1, 2)) if wanted else largest
+
+    @property
+    def _spread(self) -> Shape:
+        return self._patch if self.reprojection == "patch" else (1, 1, 1)
 
     @property
     def _patch(self) -> Shape:
@@ -153,31 +174,29 @@ class NLMeans(Method):
         assert self.search_size
         return self.search_depth // 2, self.search_size // 2, self.search_size // 2
 
-    @property
-    def _margins(self) -> tuple[Shape, Shape]:
-        """The pixels of a patch before and after its centre."""
-        return tuple((w - 1) // 2 for w in self._patch), tuple(w // 2 for w in self._patch)
-
 
 @lru_cache(maxsize=16)
 def _pairs(
     method: NLMeans, samples: int, noise: TileNoise, one_sided: bool
-) -> tuple[NDArray[np.int64], Floats, Floats]:
-    """The offsets of the window, and for each the line that takes distance to log₂ weight."""
+) -> tuple[NDArray[np.int64], Floats]:
+    """The offsets of the window, and for each how a distance becomes the log₂ of a weight."""
     assert method.temperature
     reach = np.array(method._reach)
     offsets = np.argwhere(np.ones(2 * reach + 1)) - reach
     middle = len(offsets) // 2
     offsets = offsets[middle + 1 :] if one_sided else np.delete(offsets, middle, axis=0)
-    slopes = np.full(len(offsets), -math.log2(math.e) / method.temperature)
+    slope = -math.log2(math.e) / method.temperature
     # Taking a neighbour for the patch risks d − 2p(1 − ρ)σ² more than keeping the patch does.
     from_noise = 2 * samples * math.prod(method._patch) * (1 - noise.correlation(offsets))
-    intercepts = -slopes * from_noise * (method.central_weight != "one")
+    intercepts = -slope * from_noise * (method.central_weight != "one")
+    ceilings = np.full(len(offsets), 0.0 if method.cap_weights else _HIGHEST_POWER)
+    widths = [width or np.inf for width in (method.falloff_depth, method.falloff, method.falloff)]
+    prior = -math.log2(math.e) / 2 * ((offsets / widths) ** 2).sum(axis=1)
+    lines = np.c_[np.full(len(offsets), slope), intercepts + prior, ceilings + prior]
     if one_sided and method.central_weight in ("risk", "one"):
         # A patch paired with itself counts twice, so it enters with a weight of a half.
-        offsets = np.r_[offsets, [(0, 0, 0)]]
-        slopes, intercepts = np.r_[slopes, 0], np.r_[intercepts, -1]
-    return offsets, slopes.astype(np.float32), intercepts.astype(np.float32)
+        offsets, lines = np.r_[offsets, [(0, 0, 0)]], np.r_[lines, [(0, -1, 0)]]
+    return offsets, lines.astype(np.float32, order="C")
 
 
 def _box_sums(values: Floats, widths: Shape) -> Floats:

@@ -74,7 +74,9 @@ class Tile:
         """
         out = np.empty((len(self.values), *box.shape), np.float32)
         limits = box if mirrored is None else mirrored
-        cut_block(self.values, self.box.start, self.image.stop, *limits, float(fill), box.start, out)
+        cut_block(
+            self.values, self.box.start, self.image.stop, *limits, float(fill), box.start, out
+        )
         return out
 
 

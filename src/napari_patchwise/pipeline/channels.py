@@ -134,7 +134,11 @@ class ChannelFit:
         tile, kept = conditioner.forward(raw, held, image)
         estimate = self.method.apply(tile, box, self.state, team)
         for index, stabiliser, values, marks in zip(
-            conditioner.noisy_samples, conditioner.stabilisers, estimate.values, kept[inner], strict=True
+            conditioner.noisy_samples,
+            conditioner.stabilisers,
+            estimate.values,
+            kept[inner],
+            strict=True,
         ):
             np.copyto(out[index], stabiliser.inverse(values), where=~marks)
         maps = {

@@ -14,6 +14,7 @@ from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.pipeline.axes import Layout
 from napari_patchwise.pipeline.channels import ChannelFit
+from napari_patchwise.pipeline.mixture_view import MixtureView
 from napari_patchwise.pipeline.recipe import Recipe
 from napari_patchwise.pipeline.result import Result
 from napari_patchwise.pipeline.source import Image, checked_image, is_lazy, read
@@ -140,6 +141,12 @@ class Fitted:
         out = np.empty(layout.per_axis(window.shape, outer=1, samples=1), np.float32)
         layout.as_tile(out)[...] = weights
         return LocalKernel(out, layout.box_of(frame, window).slices())
+
+    def mixture(self, channel: int = 0) -> MixtureView:
+        """What HDMI learned about a channel."""
+        if channel not in self._by_channel:
+            raise ValueError(f"There is no channel {channel}: the fit has {len(self.noise)}.")
+        return MixtureView.of(self._by_channel[channel])
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the fit to one file, of arrays and JSON."""

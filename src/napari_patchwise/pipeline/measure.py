@@ -118,4 +118,6 @@ def _checked_model(noise: Any) -> NoiseModel | None:
         return noise
     if isinstance(noise, Real) and not isinstance(noise, bool):
         return NoiseModel.gaussian(float(noise))
-    raise TypeError(f"noise must be None, a σ, a NoiseModel, or one for each channel; got {noise!r}.")
+    raise TypeError(
+        f"noise must be None, a σ, a NoiseModel, or one for each channel; got {noise!r}."
+    )

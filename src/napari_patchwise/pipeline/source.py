@@ -39,7 +39,9 @@ def read(image: Image, box: Box) -> Floats:
         with np.errstate(over="raise"):
             return values.astype(np.float32, copy=False)
     except FloatingPointError:
-        raise ValueError("The image has values past 3e38, float32's limit. Scale it down.") from None
+        raise ValueError(
+            "The image has values past 3e38, float32's limit. Scale it down."
+        ) from None
 
 
 def _is_pyramid(levels: Sequence[Any]) -> bool:

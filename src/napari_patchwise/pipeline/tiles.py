@@ -47,7 +47,9 @@ def denoise_region(
     boxes = layout.spanned(region).split_evenly(largest_tile(layout, halo, tile))
     # All samples are computed together, so a region's share of them is cut out at the end.
     is_sample = [letter == "S" for letter in layout.axes]
-    whole = region.grown(np.multiply(is_sample, layout.samples).tolist()).within(Box.of(layout.shape))
+    whole = region.grown(np.multiply(is_sample, layout.samples).tolist()).within(
+        Box.of(layout.shape)
+    )
     out = np.empty(whole.shape, np.float32)
     map_shape = [1 if sample else n for sample, n in zip(is_sample, whole.shape, strict=True)]
     maps = {name: np.empty(map_shape, kind) for name, kind in fits[0].method.map_types().items()}

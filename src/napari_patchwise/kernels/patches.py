@@ -1,0 +1,75 @@
+"""Move patches between a block and the rows of a matrix.
+
+A patch is described by its pieces: for each run of up to eight pixels, the flat offset in the
+block and the column in the matrix, with a mask of the lanes that belong to it.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_patchwise.box import Shape
+from napari_patchwise.kernels.jit import Floats, Ints, inlined, kernel
+from napari_patchwise.kernels.simd import Vector, fma, load, store
+
+SPARE_COLUMNS = 8
+"""What each row of a block, and of a matrix of patches, needs after its last value."""
+
+
+class Pieces(NamedTuple):
+    offsets: Ints
+    columns: Ints
+    masks: Floats
+    values: int
+
+
+@lru_cache(maxsize=256)
+def pieces_of(patch: Shape, block: Shape) -> Pieces:
+    """Describe a (samples, Z, Y, X) patch in a block of that many dimensions."""
+    starts = np.argwhere(np.ones((*patch[:3], -(-patch[3] // 8)))) * (1, 1, 1, 8)
+    masks = starts[:, 3:] + np.arange(8) < patch[3]
+    offsets, columns = (np.ravel_multi_index(tuple(starts.T), shape) for shape in (block, patch))
+    return Pieces(offsets, columns, masks.astype(np.float32), int(np.prod(patch)))
+
+
+@inlined
+def gather(block: Floats, at: int, pieces: Pieces, out: Floats, row: int) -> None:
+    """Copy the patch at a flat index to a row of `out`, and follow it with zeros."""
+    offsets, columns, masks, _ = pieces
+    for index in range(len(offsets)):
+        piece = load(block, at + offsets[np.uint64(index)], 8) * load(masks, index * 8, 8)
+        store(out, row * out.shape[1] + columns[np.uint64(index)], piece)
+
+
+@inlined
+def scatter(
+    patches: Floats, row: int, weight: Vector, pieces: Pieces, sums: Floats, at: int
+) -> None:
+    """Add a weighted row of `patches` to the patch at a flat index of `sums`."""
+    offsets, columns, masks, _ = pieces
+    for index in range(len(offsets)):
+        piece = load(patches, row * patches.shape[1] + columns[np.uint64(index)], 8)
+        target = at + offsets[np.uint64(index)]
+        store(sums, target, fma(piece, weight * load(masks, index * 8, 8), load(sums, target, 8)))
+
+
+@kernel
+def cover(corners: Floats, patch: Shape) -> None:
+    """Spread weights, filed under the first pixels of (Z, Y, X) patches, over those patches.
+
+    No patch may reach the spare columns of `corners`.
+    """
+    _, height, width = corners.shape
+    for extent, step in ((patch[0], height * width), (patch[1], width), (patch[2], 1)):
+        if extent == 1:
+            continue
+        margin = (extent - 1) * step
+        source = np.zeros(margin + corners.size, np.float32)
+        for at in range(0, corners.size - 7, 8):
+            store(source, margin + at, load(corners, at, 8))
+        for at in range(0, corners.size - 7, 8):
+            covering = load(source, at, 8)
+            for tap in range(1, extent):
+                covering += load(source, at + tap * step, 8)
+            store(corners, at, covering)

@@ -1,0 +1,94 @@
+"""Small dense matrices, in squares of 8×8 that fit in registers. All sides are multiples of 8."""
+
+from napari_patchwise.kernels.jit import Floats, inlined, leaf
+from napari_patchwise.kernels.simd import (
+    Vector,
+    add_outer,
+    invert_square,
+    load,
+    load_square,
+    store,
+    store_square,
+    transpose,
+    zero_square,
+)
+
+
+@inlined
+def add_product(
+    square: Vector, a: Floats, column_a: int, b: Floats, column_b: int, rows: int
+) -> Vector:
+    """Add AᵀB to `square`, for eight columns of the first `rows` rows of each."""
+    for row in range(rows):
+        square = add_outer(
+            a, row * a.shape[1] + column_a, load(b, row * b.shape[1] + column_b, 8), square
+        )
+    return square
+
+
+@leaf
+def multiply(a: Floats, b: Floats, out: Floats) -> None:
+    """Set `out` to AᵀB."""
+    for row in range(0, out.shape[0], 8):
+        for column in range(0, out.shape[1], 8):
+            square = add_product(zero_square(), a, row, b, column, len(b))
+            store_square(out, row * out.shape[1] + column, out.shape[1], square)
+
+
+@leaf
+def add_gram(rows: Floats, values: int, columns: Floats, out: Floats) -> None:
+    """Add XXᵀ to the lower squares of `out`. X is the first `values` columns of `rows`.
+
+    `columns` is left holding Xᵀ.
+    """
+    size, pitch = len(out), rows.shape[1]
+    for row in range(0, size, 8):
+        for value in range(0, values, 8):
+            square = transpose(load_square(rows, row * pitch + value, pitch))
+            store_square(columns, value * size + row, size, square)
+    for row in range(0, size, 8):
+        for column in range(0, row + 8, 8):
+            square = load_square(out, row * size + column, size)
+            square = add_product(square, columns, row, columns, column, values)
+            store_square(out, row * size + column, size, square)
+
+
+@leaf
+def negate_and_invert(matrix: Floats, panel: Floats, solved: Floats, pivot: Floats) -> None:
+    """Turn the lower squares of a positive definite matrix into all of minus its inverse.
+
+    This is the symmetric sweep operator, eight rows at a time. `panel` and `solved` are scratch
+    arrays of eight rows, and `pivot` of 8×8.
+    """
+    size = len(matrix)
+    for sweep in range(0, size, 8):
+        inverse = invert_square(load_square(matrix, sweep * size + sweep, size))
+        for column in range(0, size, 8):
+            if column <= sweep:
+                square = load_square(matrix, sweep * size + column, size)
+            else:
+                square = transpose(load_square(matrix, column * size + sweep, size))
+            store_square(panel, column, size, square)
+        store_square(pivot, 0, 8, inverse)
+        for column in range(0, size, 8):
+            if column != sweep:
+                square = add_product(zero_square(), pivot, 0, panel, column, 8)
+                store_square(solved, column, size, square)
+                if column < sweep:
+                    store_square(matrix, sweep * size + column, size, square)
+                else:
+                    store_square(matrix, column * size + sweep, size, transpose(square))
+        for at in range(0, panel.size, 8):
+            store(panel, at, load(panel, at, 8) * -1)
+        for row in range(8):
+            store(matrix, (sweep + row) * size + sweep, load(pivot, row * 8, 8) * -1)
+        for row in range(0, size, 8):
+            for column in range(0, row + 8, 8):
+                if row != sweep and column != sweep:
+                    square = load_square(matrix, row * size + column, size)
+                    square = add_product(square, panel, row, solved, column, 8)
+                    store_square(matrix, row * size + column, size, square)
+    for row in range(8, size, 8):
+        for column in range(0, row, 8):
+            square = transpose(load_square(matrix, row * size + column, size))
+            store_square(matrix, column * size + row, size, square)

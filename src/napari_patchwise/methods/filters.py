@@ -1,0 +1,94 @@
+"""The two classic kernels that NL-Means is measured against."""
+
+import math
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+
+from napari_patchwise.box import Box, Shape
+from napari_patchwise.methods.base import Estimate, Method, Scene, State, expert
+from napari_patchwise.methods.nlmeans import LE_PENNEC_SALMON, NLMeans
+from napari_patchwise.methods.tile import Tile
+from napari_patchwise.team import Team
+
+
+class _LocalFilter(Method):
+    citation: ClassVar[str] = LE_PENNEC_SALMON
+
+    width: float | None = Field(None, gt=0, le=16)
+    """Standard deviation of the kernel along Y and X, in pixels."""
+    depth: float | None = expert(None, ge=0, le=5)
+    """Standard deviation of a 3D kernel, in planes. Automatic follows the voxel spacing."""
+
+    def _with_width(self, scene: Scene, width: float) -> Self:
+        """`width` suits white noise on a plane."""
+        volume = scene.shape[0] > 1
+        width *= scene.noise.area**0.25 * (0.85 if volume else 1)
+        width = self.width or round(min(max(width, 0.05), 4), 3)
+        depth = round(min(width / scene.plane_step, 5), 3) if self.depth is None else self.depth
+        return self.model_copy(update={"width": width, "depth": depth * volume})
+
+    @property
+    def _widths(self) -> tuple[float, float, float]:
+        assert self.width
+        assert self.depth is not None
+        return self.depth, self.width, self.width
+
+
+class Gaussian(_LocalFilter):
+    """Blur with a Gaussian kernel: the baseline that every denoiser must beat."""
+
+    title: ClassVar[str] = "Gaussian"
+    command: ClassVar[str] = "gaussian"
+
+    def resolve(self, scene: Scene) -> Self:
+        return self._with_width(scene, 1.5 / math.sqrt(scene.contrast))
+
+    def halo(self, state: State) -> Shape:
+        return tuple(math.ceil(3 * width) for width in self._widths)
+
+    def apply(self, tile: Tile, box: Box, state: State, team: Team) -> Estimate:
+        from scipy.ndimage import gaussian_filter  # slow to import, and only this method needs it
+
+        halo = self.halo(state)
+
+        def blur(band: Box) -> np.ndarray:
+            held = band.grown(halo).within(tile.image)
+            blurred = gaussian_filter(tile.over(held), self._widths, radius=halo, axes=(1, 2, 3))
+            return blurred[(slice(None), *band.slices(held))]
+
+        bands = box.split_evenly((box.shape[0], max(128, 8 * halo[1]), box.shape[2]))
+        return Estimate(np.concatenate(list(team.map(blur, bands)), axis=2))
+
+
+class Bilateral(_LocalFilter):
+    """Average the pixels that are near in both place and value."""
+
+    title: ClassVar[str] = "Bilateral"
+    command: ClassVar[str] = "bilateral"
+
+    tolerance: float | None = Field(None, gt=0, le=1000)
+    """Standard deviation of the kernel on differences of value, in units of the noise's σ."""
+
+    def resolve(self, scene: Scene) -> Self:
+        chosen = self._with_width(scene, 2.0 / math.sqrt(scene.contrast))
+        return chosen._with_defaults(tolerance=round(3.0 * math.sqrt(scene.samples), 2))
+
+    def halo(self, state: State) -> Shape:
+        return tuple(math.ceil(2.5 * width) for width in self._widths)
+
+    def apply(self, tile: Tile, box: Box, state: State, team: Team) -> Estimate:
+        assert self.tolerance
+        planes, rows, _ = self.halo(state)
+        with_one_pixel_patches = NLMeans(
+            patch_size=1,
+            patch_depth=1,
+            search_size=2 * rows + 1,
+            search_depth=2 * planes + 1,
+            temperature=2 * self.tolerance**2,
+            central_weight="one",
+            falloff=self.width,
+            falloff_depth=self.depth,
+        )
+        return with_one_pixel_patches.apply(tile, box, state, team)

@@ -1,0 +1,55 @@
+"""Patches at regular steps, counted from the corner of the image so that all tiles agree."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_patchwise.box import Box, Shape
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A patch at every `stride`, along (Z, Y, X). A block is a box of such patches, by number."""
+
+    patch: Shape
+    stride: Shape
+
+    def covered(self, image: Box) -> Box:
+        """The image, extended to the end of the last patch. The extension mirrors it."""
+        return self.pixels(self._all(image))
+
+    def pixels(self, block: Box) -> Box:
+        """The pixels under the patches of a block."""
+        return Box(
+            tuple(i * s for i, s in zip(block.start, self.stride, strict=True)),
+            tuple(
+                (i - 1) * s + w for i, s, w in zip(block.stop, self.stride, self.patch, strict=True)
+            ),
+        )
+
+    def blocks(self, box: Box, image: Box, side: int) -> list[Box]:
+        """The patches that overlap `box`, in blocks about `side` pixels wide."""
+        overlapping = Box(
+            tuple(
+                (a - w) // s + 1 for a, w, s in zip(box.start, self.patch, self.stride, strict=True)
+            ),
+            tuple(-(-b // s) for b, s in zip(box.stop, self.stride, strict=True)),
+        )
+        count = max(1, side // self.stride[1])
+        return overlapping.within(self._all(image)).split_on_grid((1, count, count))
+
+    def starts(self, block: Box, held: Box) -> NDArray[np.int64]:
+        """The flat index of the first pixel of each patch of a block, in an array of `held`."""
+        corner = tuple(a - b for a, b in zip(self.pixels(block).start, held.start, strict=True))
+        return _starts(block.shape, self.stride, corner, held.shape)
+
+    def _all(self, image: Box) -> Box:
+        sizes = zip(image.shape, self.patch, self.stride, strict=True)
+        return Box.of([max(0, -(-(n - w) // s)) + 1 for n, w, s in sizes])
+
+
+@lru_cache(maxsize=256)
+def _starts(counts: Shape, stride: Shape, corner: Shape, held: Shape) -> NDArray[np.int64]:
+    return np.ravel_multi_index(tuple((np.argwhere(np.ones(counts)) * stride + corner).T), held)

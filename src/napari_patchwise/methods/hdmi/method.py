@@ -1,0 +1,160 @@
+"""HDMI's settings, and its work on a tile."""
+
+import math
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+
+from napari_patchwise.box import Box, Shape
+from napari_patchwise.kernels.jit import Floats
+from napari_patchwise.kernels.mixture import scatter_noise
+from napari_patchwise.kernels.patches import SPARE_COLUMNS, cover, pieces_of
+from napari_patchwise.methods.base import Estimate, Method, Sample, Scene, State, expert
+from napari_patchwise.methods.grid import Grid
+from napari_patchwise.methods.hdmi.em import learn
+from napari_patchwise.methods.hdmi.mixture import Doubles, Mixture
+from napari_patchwise.methods.hdmi.patches import Patches
+from napari_patchwise.methods.tile import Tile, TileNoise, add_blocks
+from napari_patchwise.team import Team
+
+HOUDARD_BOUVEYRON_DELON = (
+    "A. Houdard, C. Bouveyron and J. Delon, High-Dimensional Mixture Models for Unsupervised "
+    "Image Denoising (HDMI), SIAM Annual Meeting, 2017"
+)
+MOST_PATCH_VALUES = 1024
+# Whitening must not trust a direction in which the estimated noise all but vanishes.
+_LEAST_NOISE_VARIANCE = 0.02
+
+
+class HDMI(Method):
+    """Learn groups of patches from the image itself, and denoise each patch within its group.
+
+    Each group is Gaussian in a subspace whose dimension follows from the noise level. The cost
+    grows with the number of groups, their dimensions and the size of a patch.
+    """
+
+    title: ClassVar[str] = "HDMI"
+    command: ClassVar[str] = "hdmi"
+    citation: ClassVar[str] = HOUDARD_BOUVEYRON_DELON
+    fit_share: ClassVar[float] = 0.75
+
+    patch_size: int | None = Field(None, ge=2, le=24)
+    """Width of a patch, in pixels. Larger suits stronger noise."""
+    groups: int = Field(40, ge=1, le=255)
+    """The most groups in the mixture, K. More fit varied images better, and take longer."""
+    select_sigma: bool = Field(False, title="Choose σ by BIC")
+    """Rescale the noise level to the one whose model has the best BIC."""
+    training_patches: int | None = expert(120_000, {"none": "all"}, ge=100, le=10**8)
+    """The most patches that the mixture learns from. None learns from all, in every iteration."""
+    iterations: int | None = expert(None, ge=1, le=500)
+    """EM iterations. On a sample, all but the last two use a quarter of it."""
+    patch_depth: int | None = expert(None, ge=1, le=15)
+    """Planes in a 3D patch. Automatic follows the voxel spacing."""
+    stride: int | None = expert(None, ge=1, le=12)
+    """Step along Y and X between the patches that are denoised. Larger is quicker."""
+
+    def map_types(self) -> dict[str, np.dtype[Any]]:
+        return {"cluster": np.dtype(np.uint8), "dimension": np.dtype(np.uint16)}
+
+    def resolve(self, scene: Scene) -> Self:
+        depth = min(self.patch_depth or scene.planes(self.patch_size or 6, 4), scene.shape[0])
+        width = self.patch_size or (10, 8, 7, 6)[min(depth, 4) - 1] - 2 * (scene.samples > 1)
+        if (values := scene.samples * depth * width**2) > MOST_PATCH_VALUES:
+            raise ValueError(
+                f"A patch of {values} values is over HDMI's limit of {MOST_PATCH_VALUES}. "
+                "Lower patch_size or patch_depth."
+            )
+        stride = min(self.stride or (2 if depth > 2 else 1), width)
+        iterations = 30 if self.training_patches is None else 10 if self.select_sigma else 4
+        chosen = self._with_defaults(iterations=iterations)
+        return chosen.model_copy(
+            update={"patch_size": width, "patch_depth": depth, "stride": stride}
+        )
+
+    def sample_pixels(self) -> int | None:
+        return self.training_patches and min(max(2**20, 4 * self.training_patches), 2**27)
+
+    def fit(self, sample: Sample, team: Team) -> State:
+        offsets = np.mean([crop.values.mean(axis=(1, 2, 3)) for crop in sample.crops], axis=0)
+        patches = Patches.of(sample, self.grid.patch, offsets)
+        most = min(len(patches), self.training_patches or len(patches))
+        # A covariance needs more patches than it has directions.
+        groups = max(1, min(self.groups, most // (2 * patches.pieces.values)))
+        assert self.iterations
+        sizes = [most] * self.iterations
+        if self.training_patches is not None:
+            early = min(most, max(most // 4, 4 * groups * patches.pieces.values))
+            sizes = [*[early] * self.iterations, max(most // 2, early), most][-self.iterations :]
+        whitening = _whitening(sample.crops[0].noise, len(offsets), self.grid.patch)
+        learned = learn(patches, groups, whitening, sizes, self.select_sigma, team)
+        history = {"likelihoods": learned.likelihoods, "bic": learned.bic}
+        return learned.mixture.state() | history | {"offsets": offsets}
+
+    def halo(self, state: State) -> Shape:
+        return tuple(width - 1 for width in self.grid.patch)
+
+    def apply(self, tile: Tile, box: Box, state: State, team: Team) -> Estimate:
+        grid, mixture = self.grid, Mixture.of(state)
+        blocks = grid.blocks(box, tile.image, side=48 * grid.stride[1])
+        numbers = Box(blocks[0].start, blocks[-1].stop)
+        best = np.empty(numbers.shape, np.uint8)
+
+        def denoise(block: Box) -> tuple[Box, Floats]:
+            reached = grid.pixels(block).grown((0, 0, 0), (0, 0, SPARE_COLUMNS))
+            values = tile.cut(reached) - state["offsets"][:, None, None, None]
+            pieces = pieces_of((len(values), *grid.patch), values.shape)
+            patches = Patches(values, grid.starts(block, reached), pieces)
+            shapes, levels = patches.gather()
+            sums = np.zeros((len(values) + 1, *reached.shape), np.float32)
+            winners = []
+            for batch in patches.batches():
+                weighed = mixture.weigh(shapes[batch], levels[batch])
+                noise = mixture.expected_noise(weighed, levels[batch])
+                shares = _explained(weighed.distances, pieces.values)
+                scatter_noise(noise, shares, patches.starts[batch], pieces, sums, sums[-1].ravel())
+                winners.append(weighed.best)
+            cover(sums[-1], grid.patch)
+            best[block.slices(numbers)] = np.concatenate(winners)[: len(patches)].reshape(
+                block.shape
+            )
+            return reached, sums
+
+        sums = add_blocks(denoise, blocks, box, team)
+        # A pixel belongs to the group of the patch around it.
+        around = [
+            np.clip((np.arange(a, b) - width // 2 + step // 2) // step, first, last - 1) - first
+            for a, b, width, step, first, last in zip(
+                *box, grid.patch, grid.stride, *numbers, strict=True
+            )
+        ]
+        groups = best[np.ix_(*around)]
+        maps = {"cluster": groups + 1, "dimension": mixture.dimensions.astype(np.uint16)[groups]}
+        return Estimate(tile.over(box) - sums[:-1] / sums[-1], maps)
+
+    @property
+    def grid(self) -> Grid:
+        assert self.patch_depth
+        assert self.patch_size
+        assert self.stride
+        patch = (self.patch_depth, self.patch_size, self.patch_size)
+        return Grid(patch, (1, self.stride, self.stride))
+
+
+def _explained(distances: Floats, values: int) -> Floats:
+    """How much of a patch's expected noise to remove.
+
+    A patch much further from its group than noise would put it holds something that the mixture
+    has not seen, and that the subspace would project away.
+    """
+    plausible = np.float32(values + 4 * math.sqrt(2 * values))
+    return (plausible / np.maximum(distances, plausible)) ** 2
+
+
+def _whitening(noise: TileNoise, samples: int, patch: Shape) -> Doubles:
+    if noise.is_white:
+        return np.eye(samples * math.prod(patch))
+    pixels = np.argwhere(np.ones(patch))
+    variances, vectors = np.linalg.eigh(noise.correlation(pixels[:, None] - pixels))
+    one_sample = vectors / np.sqrt(np.maximum(variances, _LEAST_NOISE_VARIANCE)) @ vectors.T
+    return np.kron(np.eye(samples), one_sample)

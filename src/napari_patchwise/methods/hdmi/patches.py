@@ -1,0 +1,64 @@
+"""The patches that a mixture learns from."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_patchwise.box import Box, Shape
+from napari_patchwise.kernels.jit import Floats
+from napari_patchwise.kernels.mixture import gather_shapes
+from napari_patchwise.kernels.patches import SPARE_COLUMNS, Pieces, pieces_of
+from napari_patchwise.methods.base import Sample
+from napari_patchwise.methods.hdmi.mixture import BATCH, row_length
+
+
+@dataclass(frozen=True)
+class Patches:
+    """Patches that stay in their block until they are needed."""
+
+    block: Floats
+    starts: NDArray[np.int64]
+    pieces: Pieces
+
+    @classmethod
+    def of(cls, sample: Sample, patch: Shape, offsets: Floats) -> "Patches":
+        """All the usable patches of a sample, less an offset for each colour, in random order."""
+        shape = tuple(map(max, patch, *(crop.box.shape for crop in sample.crops)))
+        slot = Box.of(shape).grown((0, 0, 0), (0, 0, SPARE_COLUMNS))
+        block = np.concatenate([crop.cut(slot) for crop in sample.crops], axis=1)
+        block -= offsets[:, None, None, None]
+        fits = np.zeros((len(sample.crops), *slot.shape), np.bool_)
+        is_usable = fits.copy()
+        for index, usable in enumerate(sample.usable):
+            corners = Box.of([max(n - w, 0) + 1 for n, w in zip(usable.shape, patch, strict=True)])
+            fits[index][corners.slices()] = True
+            # Padding and gaps are wide, so a patch's first and last pixels stand for it.
+            last = usable[tuple(slice(-n, None) for n in corners.shape)]
+            is_usable[index][corners.slices()] = usable[corners.slices()] & last
+        starts = np.flatnonzero(is_usable if is_usable.any() else fits)
+        np.random.default_rng(sample.seed).shuffle(starts)
+        return cls(block, starts, pieces_of((len(block), *patch), block.shape))
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, which: slice) -> "Patches":
+        return Patches(self.block, self.starts[which], self.pieces)
+
+    def parts(self, most: int) -> list["Patches"]:
+        size = math.ceil(len(self) / math.ceil(len(self) / most) / BATCH) * BATCH
+        return [self[start : start + size] for start in range(0, len(self), size)]
+
+    def gather(self) -> tuple[Floats, Floats]:
+        """Shapes and levels, with rows of zeros up to a whole number of batches."""
+        count = -(-len(self) // BATCH) * BATCH
+        shapes = np.zeros((count, row_length(self.pieces.values)), np.float32)
+        levels = np.zeros(count, np.float32)
+        gather_shapes(self.block, self.starts, self.pieces, shapes, levels)
+        return shapes, levels
+
+    def batches(self) -> Iterator[slice]:
+        return (slice(start, start + BATCH) for start in range(0, len(self), BATCH))

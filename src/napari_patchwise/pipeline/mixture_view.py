@@ -1,0 +1,99 @@
+"""An HDMI mixture as users look at it: groups by cluster number, and patches as images."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_patchwise.box import Shape
+from napari_patchwise.kernels.jit import Floats
+from napari_patchwise.methods import HDMI
+from napari_patchwise.methods.hdmi.mixture import Doubles, Mixture
+from napari_patchwise.pipeline.channels import ChannelFit
+
+
+@dataclass(frozen=True, eq=False)
+class MixtureView:
+    """The groups of one channel. Clusters count from 1, as in the cluster map.
+
+    Arrays over groups hold cluster c at index c − 1. A patch has shape (Z, Y, X, samples).
+    """
+
+    _fit: ChannelFit
+    _mixture: Mixture
+    _patch: Shape
+
+    @classmethod
+    def of(cls, fit: ChannelFit) -> "MixtureView":
+        if not isinstance(fit.method, HDMI):
+            raise TypeError(f"{fit.method.title} learns no mixture. Use HDMI.")
+        if not fit.state:
+            raise ValueError("This channel has no noise, so no mixture was learned for it.")
+        return cls(fit, Mixture.of(fit.state), fit.method.grid.patch)
+
+    @property
+    def shares(self) -> Doubles:
+        """Each group's share of the patches."""
+        return self._mixture.shares
+
+    @property
+    def dimensions(self) -> NDArray[np.int64]:
+        """Each group's intrinsic dimension."""
+        return self._mixture.dimensions
+
+    @property
+    def log_likelihoods(self) -> Doubles:
+        """The mean log-likelihood of a training patch at each EM iteration."""
+        return self._fit.state["likelihoods"]
+
+    @property
+    def bic_curve(self) -> Doubles:
+        """Rows of σ, in image units, and its BIC. Empty without `select_sigma`."""
+        conditioner = self._fit.conditioner
+        return self._fit.state["bic"] * (conditioner.noise[conditioner.noisy_samples[0]].sigma, 1)
+
+    def eigenvalues(self, cluster: int) -> Doubles:
+        """The eigenvalues of a group's covariance over σ², largest first: noise alone gives 1."""
+        return self._mixture.eigenvalues[self._index(cluster)] / self._mixture.sigma**2
+
+    def mean_patch(self, cluster: int) -> Floats:
+        """A group's mean, in image units."""
+        return self._in_image_units(self._mixture.means[self._index(cluster), None])[0]
+
+    def basis(self, cluster: int) -> Floats:
+        """The patches that span a group's subspace, strongest first, in arbitrary units."""
+        return self._as_patches(self._directions(self._index(cluster)))
+
+    def draw(self, cluster: int, count: int = 8, seed: int = 0) -> Floats:
+        """Noise-free patches drawn from a group's model, in image units."""
+        mixture, index = self._mixture, self._index(cluster)
+        directions = self._directions(index)
+        variances = np.maximum(mixture.eigenvalues[index, : len(directions)] - mixture.sigma**2, 0)
+        draws = np.random.default_rng(seed).normal(0, np.sqrt(variances), (count, len(variances)))
+        return self._in_image_units(mixture.means[index] + draws @ directions)
+
+    def _index(self, cluster: int) -> int:
+        if not 1 <= cluster <= len(self.shares):
+            raise ValueError(f"Clusters run from 1 to {len(self.shares)}; got {cluster}.")
+        return cluster - 1
+
+    def _directions(self, index: int) -> Doubles:
+        start, stop = self._mixture.bounds[index : index + 2]
+        return self._mixture.bases[start:stop] @ self._mixture.colouring
+
+    def _as_patches(self, rows: Doubles) -> Floats:
+        patches = np.zeros((len(rows), *self._patch, len(self._fit.channels)), np.float32)
+        samples = self._fit.conditioner.noisy_samples
+        patches[..., samples] = np.moveaxis(rows.reshape(-1, len(samples), *self._patch), 1, -1)
+        return patches
+
+    def _in_image_units(self, rows: Doubles) -> Floats:
+        conditioner, patches = self._fit.conditioner, self._as_patches(rows)
+        for index, stabiliser, offset in zip(
+            conditioner.noisy_samples,
+            conditioner.stabilisers,
+            self._fit.state["offsets"],
+            strict=True,
+        ):
+            patches[..., index] = stabiliser.inverse(patches[..., index] + offset)
+        return patches
