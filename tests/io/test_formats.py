@@ -108,6 +108,8 @@ def test_pyramid_levels_are_means(tmp_path):
         ("TYXS", (2, 9, 11, 4), "float32"),
         ("QQCYX", (2, 3, 2, 9, 11), "int16"),
         ("YX", (1, 64), ">u2"),
+        ("QYX", (1, 9, 11), "uint16"),
+        ("TZCYX", (1, 2, 1, 9, 11), "uint16"),
         ("CYX", (5, 5, 5), "float64"),
         ("TYX", (2, 5, 5), "int64"),
     ],

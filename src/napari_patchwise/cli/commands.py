@@ -1,7 +1,9 @@
-"""The subcommands. Those of the methods derive from the methods' declarations."""
+"""The subcommands. Those of the methods derive from the methods' declarations.
+
+Each imports its work when it runs, so that help and usage errors come quickly.
+"""
 
 import inspect
-import json as json_format
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -10,12 +12,7 @@ from cyclopts import App, Group, Parameter
 
 from napari_patchwise import io
 from napari_patchwise.cli.options import METHOD, OUTPUT, Batch, Fitting, Reading
-from napari_patchwise.cli.running import run_batch
-from napari_patchwise.io import plan
-from napari_patchwise.io.recipes import load_recipe_or_fit
-from napari_patchwise.io.staging import Inputs
 from napari_patchwise.methods import METHODS, Method
-from napari_patchwise.pipeline.measure import estimate_noise
 from napari_patchwise.pipeline.recipe import Recipe, installed_version
 from napari_patchwise.pipeline.recipe_file import recipe_text
 
@@ -46,6 +43,8 @@ def _method_command(method: type[Method]) -> Callable[..., int]:
         fitting: Fitting | None = None,
         storage: Stored = None,
     ) -> int:
+        from napari_patchwise.cli.running import run_batch
+
         reading = reading or Reading()
         fields = (fitting or Fitting()).fields()
         recipe = Recipe(method=settings or method(), axes=reading.axes, **fields)
@@ -79,11 +78,9 @@ def run(
     recipe
         A YAML recipe or an earlier output, to fit each image afresh; or a saved fit, to reuse it.
     """
-    storage = storage or io.Storage()
-    for target in filter(None, (batch.output, batch.save_fit, batch.save_recipe)):
-        if target != batch.output or plan.names_one_file(target):
-            Inputs([recipe]).protect(target)
-    return run_batch(load_recipe_or_fit(recipe), inputs, batch, reading or Reading(), storage)
+    from napari_patchwise.cli.running import run_saved
+
+    return run_saved(recipe, inputs, batch, reading or Reading(), storage or io.Storage())
 
 
 @app.command
@@ -103,20 +100,9 @@ def noise(
     json
         Print JSON, which --noise accepts as a file.
     """
-    reading = reading or Reading()
-    stack = io.open_image(source, reading.series, reading.axes)
-    models = estimate_noise(stack.data, stack.axes)
-    is_named = len(stack.channel_names) == len(models)
-    names = stack.channel_names if is_named else [""] * len(models)
-    channels = [
-        {"name": name, "sigma": model.sigma, "model": model.model_dump(mode="json")}
-        for name, model in zip(names, models, strict=True)
-    ]
-    if json:
-        print(json_format.dumps({"format": 1, "axes": stack.axes, "channels": channels}, indent=2))
-        return
-    for index, (name, model) in enumerate(zip(names, models, strict=True)):
-        print(f"Channel {index}{f' ({name})' if name else ''}: {model.describe()}")
+    from napari_patchwise.cli.noise import describe_noise
+
+    print(describe_noise(source, reading or Reading(), json))
 
 
 @app.command(name="recipe")

@@ -8,11 +8,20 @@ from napari_patchwise import io
 from napari_patchwise.cli.console import Console
 from napari_patchwise.cli.options import Batch, Reading
 from napari_patchwise.io import plan
-from napari_patchwise.io.recipes import axes_for, fit_stack
+from napari_patchwise.io.recipes import axes_for, fit_stack, load_recipe_or_fit
 from napari_patchwise.io.staging import Inputs, check_free
 from napari_patchwise.pipeline.digest import digest_of_fit
 from napari_patchwise.pipeline.fitted import Fitted
 from napari_patchwise.pipeline.recipe import Recipe
+
+
+def run_saved(
+    path: Path, inputs: list[Path], batch: Batch, reading: Reading, storage: io.Storage
+) -> int:
+    for target in filter(None, (batch.output, batch.save_fit, batch.save_recipe)):
+        if target != batch.output or plan.names_one_file(target):
+            Inputs([path]).protect(target)
+    return run_batch(load_recipe_or_fit(path), inputs, batch, reading, storage)
 
 
 def run_batch(

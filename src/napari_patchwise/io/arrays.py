@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,7 +34,7 @@ def reading(path: Path) -> Iterator[None]:
     """Name the file in whatever a decoder raises: each library has errors of its own."""
     try:
         yield
-    except (UnreadableError, FileNotFoundError, PermissionError):
+    except (UnreadableError, FileNotFoundError, PermissionError, MemoryError):
         raise
     except Exception as error:
         raise damaged(path, str(error).rstrip(".") or type(error).__name__) from error
@@ -68,7 +69,9 @@ class Mapped(BoxArray):
     ) -> None:
         super().__init__(shape, dtype)
         self.path = path
-        self._view = (self.shape, np.dtype(dtype), offset, strides)
+        self._offset, self._stored = offset, np.dtype(dtype)
+        packed = [math.prod(shape[axis + 1 :]) * self.dtype.itemsize for axis in range(self.ndim)]
+        self._strides = tuple(strides or packed)
 
     @classmethod
     def of(cls, array: Any) -> Any:
@@ -85,14 +88,21 @@ class Mapped(BoxArray):
         return cls(Path(root.filename), offset, array.shape, array.dtype, array.strides)
 
     def read(self, box: Box) -> np.ndarray:
-        shape, stored, offset, strides = self._view
         pixels = np.empty(box.shape, self.dtype)
         # The kernel maps long runs of pages around each one touched, so map a stretch at a time.
-        for part in box.split_on_grid(grow((1,) * self.ndim, shape, _MAPPED_PIXELS)):
+        for part in box.split_on_grid(grow((1,) * self.ndim, self.shape, _MAPPED_PIXELS)):
             with reading(self.path):
-                mapped = np.ndarray(shape, stored, np.memmap(self.path, mode="r"), offset, strides)
-                pixels[part.slices(box)] = mapped[part.slices()]
+                pixels[part.slices(box)] = self._map(part)
         return pixels
+
+    def _map(self, box: Box) -> np.ndarray:
+        first = self._offset + sum(map(operator.mul, box.start, self._strides))
+        reaches = [(n - 1) * stride for n, stride in zip(box.shape, self._strides, strict=True)]
+        before = -sum(reach for reach in reaches if reach < 0)
+        length = sum(map(abs, reaches)) + self.dtype.itemsize
+        with self.path.open("rb", buffering=0) as file:
+            stretch = np.memmap(file, mode="r", offset=first - before, shape=length)
+        return np.ndarray(box.shape, self._stored, stretch, before, self._strides)
 
 
 class Chunked(BoxArray):
@@ -128,10 +138,10 @@ class Transposed(BoxArray):
     def __init__(self, array: Any, order: Sequence[int], path: Path) -> None:
         super().__init__([array.shape[axis] for axis in order], array.dtype)
         self.chunks = tuple(array.chunks[axis] for axis in order)
-        self._array, self._order, self._path = array, tuple(order), path
+        self._array, self._order, self.path = array, tuple(order), path
 
     def read(self, box: Box) -> np.ndarray:
-        with reading(self._path):
+        with reading(self.path):
             pixels = self._array[transposed(box, np.argsort(self._order)).slices()]
         return pixels.transpose(self._order).astype(self.dtype, copy=False)
 
@@ -143,9 +153,14 @@ def is_portable(array: Any) -> bool:
 
 
 def files_of(array: Any) -> list[Path]:
-    """The file or Zarr folder behind a memory map or a Zarr array."""
+    """The files or Zarr folders behind a memory map, a Zarr array, or a dask array over one."""
+    if hasattr(array, "dask"):
+        wrapped = (
+            layer for name, layer in array.dask.layers.items() if name.startswith("original-")
+        )
+        return [file for layer in wrapped for inner in layer.values() for file in files_of(inner)]
     array = Mapped.of(array)
-    if isinstance(array, Mapped):
+    if isinstance(array, Mapped | Transposed):
         return [array.path]
     root = getattr(getattr(array, "store", None), "root", None)
     return [Path(root) / array.path] if root else []

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from napari_patchwise.io import plan
 from napari_patchwise.io.identity import files_under, identify_files
-from napari_patchwise.io.outputs import final_paths, is_labels, part_path
+from napari_patchwise.io.outputs import final_paths, part_paths
 from napari_patchwise.io.read import PathArgument, list_series, open_image
 from napari_patchwise.io.recipes import axes_for, fit_stack
 from napari_patchwise.io.stack import Stack
@@ -158,7 +158,7 @@ class _Batch:
         axes, named = (stack.axes, stack.axes) if self.axes else axes_for(recipe, stack)
         stack = replace(stack, axes=named)
         parts = describe_parts(stack, recipe.method, self.storage, {})
-        finals = final_paths(output, list(parts)).values()
+        finals = final_paths(output, parts).values()
         for final in finals:
             self.inputs.protect(final)
             if (owner := self.owners.setdefault(final, name)) != name:
@@ -172,8 +172,7 @@ class _Batch:
         request = digest(
             identify_files(list(stack.files)), series, axes, settings, self.storage.dtype
         )
-        paths = [part_path(output, n, is_labels(n, part.data.dtype)) for n, part in parts.items()]
-        made = {path: self._is_made(path, request) for path in paths}
+        made = {path: self._is_made(path, request) for path in part_paths(output, parts).values()}
         if all(made.values()):
             return Outcome(name, output, "skipped", "already done")
         for final in finals:

@@ -58,5 +58,5 @@ def identify(stack: Stack) -> str:
             for at, letter in zip(corner, stack.axes, strict=True)
         ]
         samples.update(np.asarray(data[tuple(sides)]).tobytes())
-    origin = identify_files(files) if files else str(getattr(data, "name", ""))
+    origin = identify_files(files), str(getattr(data, "name", ""))
     return digest(data.shape, data.dtype.str, origin, samples.hexdigest())

@@ -1,7 +1,8 @@
-"""Lay out the parts of a result (image, residual, maps) as TIFF files or in one OME-Zarr."""
+"""Lay out the parts of a result (image, residual, maps) as TIFF or OME-Zarr."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -10,6 +11,7 @@ import numpy as np
 from napari_patchwise.box import Box, Shape
 from napari_patchwise.io.names import TIFF_SUFFIXES, split_suffix
 from napari_patchwise.io.stack import Stack
+from napari_patchwise.io.staging import partial_path
 from napari_patchwise.io.storage import Storage
 
 if TYPE_CHECKING:
@@ -23,8 +25,6 @@ class Sink(Protocol):
 
     #: Boxes are written in whole multiples of this.
     chunk: Shape
-    #: Whether the workers of a cluster may write to it themselves.
-    is_shared: bool
 
     def missing(self, box: Box) -> list[Box]:
         """The parts of a box that no earlier run has written."""
@@ -38,24 +38,32 @@ def is_zarr_output(path: Path) -> bool:
     return path.suffix.lower() == ".zarr"
 
 
-def is_labels(name: str, dtype: np.dtype) -> bool:
-    return name != IMAGE and dtype.kind in "iu"
+def part_paths(path: Path, parts: Mapping[str, Stack]) -> dict[str, Path]:
+    """Where each part lies: beside the image, but for the label maps inside an OME-Zarr.
 
-
-def part_path(path: Path, name: str, labels: bool) -> Path:
-    """Where a part lies: beside a TIFF, or inside a Zarr."""
-    if name == IMAGE:
-        return path
-    if is_zarr_output(path):
-        return path / "labels" / name if labels else path / name
+    The image comes last, as it is renamed last and so marks a whole result.
+    """
     stem, suffix = split_suffix(path)
-    return path.with_name(f"{stem}_{name}{suffix}")
+    paths = {
+        name: path / "labels" / name
+        if is_zarr_output(path) and part.data.dtype.kind in "iu"
+        else path.with_name(f"{stem}_{name}{suffix}")
+        for name, part in parts.items()
+        if name != IMAGE
+    }
+    return paths | {IMAGE: path}
 
 
-def final_paths(path: Path, names: list[str]) -> dict[str, Path]:
-    """What is renamed into place at the end. The image goes last, and so marks a whole result."""
-    others = [] if is_zarr_output(path) else [name for name in names if name != IMAGE]
-    return {name: part_path(path, name, labels=False) for name in (*others, IMAGE)}
+def final_paths(path: Path, parts: Mapping[str, Stack]) -> dict[str, Path]:
+    """The parts that are files or stores of their own."""
+    return {name: own for name, own in part_paths(path, parts).items() if own.parent == path.parent}
+
+
+def is_taken(path: Path) -> bool:
+    """Whether an output, finished or not, has this name."""
+    stem, suffix = split_suffix(path)
+    residual = path.with_name(f"{stem}_{RESIDUAL}{suffix}")
+    return any(map(Path.exists, (path, partial_path(path), residual)))
 
 
 class TiffOutput:
@@ -75,19 +83,23 @@ class TiffOutput:
 
 
 class ZarrOutput:
-    def __init__(self, path: Path, work: Path, parts: dict[str, Stack], storage: Storage) -> None:
+    def __init__(
+        self, path: Path, work: Path, parts: dict[str, Stack], storage: Storage, chunk: Shape
+    ) -> None:
         from napari_patchwise.io.write_zarr import ZarrPyramid
 
         self._root, self._parts, self._version = work / IMAGE, parts, storage.zarr_version
-        self._labels = [name for name, part in parts.items() if is_labels(name, part.data.dtype)]
+        self._labels = [name for name in parts if name not in final_paths(path, parts)]
         # A run that was killed leaves the chunks it was writing, under temporary names.
-        for leftover in self._root.rglob("*.partial"):
+        for leftover in work.rglob("*.partial"):
             leftover.unlink()
         self.pyramids = {}
         for name, stack in parts.items():
             labels = name in self._labels
-            folder = self._root / part_path(path, name, labels).relative_to(path)
-            self.pyramids[name] = ZarrPyramid(folder, stack, self._version, is_labels=labels)
+            folder = self._root / "labels" / name if labels else work / name
+            sides = zip(chunk, parts[IMAGE].axes, strict=True)
+            own = tuple(side for side, axis in sides if axis in stack.axes)
+            self.pyramids[name] = ZarrPyramid(folder, stack, own, self._version, is_labels=labels)
         self.sinks = {name: pyramid.levels[0] for name, pyramid in self.pyramids.items()}
 
     def finish(self) -> None:

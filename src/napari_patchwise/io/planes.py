@@ -46,7 +46,8 @@ def _grid(paths: Sequence[Path]) -> tuple[str, list[int], list[Path]]:
         if parts[::2] != words or numbers in by_numbers:
             raise ValueError(
                 f"{by_numbers.get(numbers, paths[0])} and {path} are not planes of one stack: "
-                "their names must differ in numbers, and in nothing else."
+                "their names must differ in numbers, and in nothing else. "
+                "To denoise them one by one, give a folder as the output."
             )
         by_numbers[numbers] = path
     values = [sorted(set(column)) for column in zip(*by_numbers, strict=True)]

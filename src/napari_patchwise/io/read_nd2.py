@@ -26,10 +26,10 @@ def read(path: Path, index: int) -> Stack:
         data = _Frames(path, dict(file.sizes), file.dtype, index)
         axes = "".join(axis if axis in "TCZYXS" else "Q" for axis in file.sizes if axis != "P")
         channels = file.metadata.channels or []
-        voxel = file.voxel_size()._asdict()
+        voxel = file.voxel_size()
         known = channels[0].volume.axesCalibrated if channels else (False,) * 3
         sizes: dict[str, tuple[float, object]] = {
-            axis: (voxel[axis.lower()], "µm")
+            axis: (getattr(voxel, axis.lower()), "µm")
             for axis, is_known in zip("XYZ", known, strict=True)
             if is_known and axis in axes
         }

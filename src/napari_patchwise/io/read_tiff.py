@@ -32,15 +32,22 @@ def series_names(path: Path) -> list[str]:
 def read(path: Path, index: int) -> Stack:
     with _open(path) as tiff:
         series = _images(tiff)[index]
+        axes = _axes(tiff, series)
         header = {"imagej": _imagej_header, "ome": _ome_header}.get(series.kind, _plain_header)
         fields = header(tiff, series)
         if not fields.get("spacing"):
             fields |= _tag_resolution(series.keyframe)
-        levels = [lazy_pixels(path, tiff, level) for level in series.levels]
+        written = fields.get("record", {}).get("axes", axes)
+        shapes = [level.shape for level in series.levels]
+        if "".join(axis for axis in written if axis in axes) == axes != written:
+            # Our outputs note their axes of length 1.
+            sizes = [dict(zip(axes, shape, strict=True)) for shape in shapes]
+            axes, shapes = written, [tuple(size.get(a, 1) for a in written) for size in sizes]
+        levels = [lazy_pixels(path, *level) for level in zip(series.levels, shapes, strict=True)]
         files = [path, *(file_of(page) for page in (series if series.is_multifile else ()))]
         return Stack(
             levels[0],
-            _axes(tiff, series),
+            axes,
             coarser=tuple(levels[1:]),
             files=tuple(dict.fromkeys(files)),
             **fields,

@@ -6,6 +6,7 @@ import json
 import os
 import shlex
 import subprocess
+import sys
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -93,7 +94,7 @@ def command_line(
             words.append(f"--{flag}" if value else f"--no-{flag}")
         else:
             words += [f"--{flag}", "none" if value is None else str(value)]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
 def _shortest(noise: NoiseModel | tuple[NoiseModel | None, ...] | None) -> Any:

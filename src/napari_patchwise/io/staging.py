@@ -19,11 +19,6 @@ def partial_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.partial")
 
 
-def is_taken(path: Path) -> bool:
-    """Whether an output, finished or not, has this name."""
-    return path.exists() or partial_path(path).exists()
-
-
 class Inputs:
     """Files and Zarr stores that must not be written over, under any of their names."""
 

@@ -12,7 +12,7 @@ import numpy as np
 from napari_patchwise.box import Box, Shape
 from napari_patchwise.io.arrays import cast
 from napari_patchwise.io.identity import identify
-from napari_patchwise.io.outputs import IMAGE, RESIDUAL, is_labels, is_zarr_output, part_path
+from napari_patchwise.io.outputs import IMAGE, RESIDUAL, is_zarr_output, part_paths
 from napari_patchwise.io.read import PathArgument, open_image
 from napari_patchwise.io.runners import current_client
 from napari_patchwise.io.stack import Stack, make_record
@@ -56,10 +56,7 @@ def stream(
     path, storage = Path(path), storage or Storage()
     write_result(fitted, stack, stack.axes, path, storage, tile, workers, client, progress)
     parts = describe_parts(stack, fitted.recipe.method, storage, {})
-    return {
-        name: open_image(part_path(path, name, is_labels(name, part.data.dtype)))
-        for name, part in parts.items()
-    }
+    return {name: open_image(own) for name, own in part_paths(path, parts).items()}
 
 
 def describe_parts(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from napari_patchwise.box import Shape
 from napari_patchwise.io.arrays import MAX_CHUNK_BYTES, Chunked, Mapped, damaged, reading
 
 
@@ -16,27 +17,27 @@ def file_of(page: Any) -> Path:
     return Path(page.parent.filehandle.path)
 
 
-def lazy_pixels(path: Path, tiff: tifffile.TiffFile, series: Any) -> Mapped | Chunked:
+def lazy_pixels(path: Path, series: Any, shape: Shape) -> Mapped | Chunked:
     """The series as a lazy array.
 
     tifffile's own Zarr view reads an uncompressed plane whole, however large it is, and spends
     longer on each small strip than on decoding it.
     """
     if series.dataoffset is not None and not series.is_multifile:
-        if series.dataoffset + series.nbytes > tiff.filehandle.size:
+        if series.dataoffset + series.nbytes > series.parent.filehandle.size:
             raise damaged(path, "its header claims more pixels than it holds")
-        stored = series.dtype.newbyteorder(tiff.byteorder)
-        return Mapped(path, series.dataoffset, series.shape, stored)
-    segments = _Segments(path, series)
-    return Chunked(series.shape, series.dtype, segments.chunk, segments)
+        stored = series.dtype.newbyteorder(series.parent.byteorder)
+        return Mapped(path, series.dataoffset, shape, stored)
+    segments = _Segments(path, series, shape)
+    return Chunked(shape, series.dtype, segments.chunk, segments)
 
 
 class _Segments:
     """Decodes the strip or tile at an index in the series, keeping no file open."""
 
-    def __init__(self, path: Path, series: Any) -> None:
+    def __init__(self, path: Path, series: Any, shape: Shape) -> None:
         page = series.keyframe
-        self._path, self._shape, self._page_shape = path, series.shape, page.shaped
+        self._path, self._shape, self._page_shape = path, shape, page.shaped
         self._stored = page.dtype.newbyteorder(page.parent.byteorder)
         self._is_raw = page.is_final
         self._keyframe = (file_of(page), page.offset)
@@ -52,9 +53,9 @@ class _Segments:
         # A page's axes are the series' last ones, but for those of length 1.
         sides = [(n, min(n, side)) for n, side in zip(page.shaped, segment, strict=True) if n > 1]
         self._per_page = math.prod(-(-length // side) for length, side in sides)
-        chunk = [sides.pop()[1] if n > 1 and sides else 1 for n in reversed(series.shape)]
+        chunk = [sides.pop()[1] if n > 1 and sides else 1 for n in reversed(shape)]
         self.chunk = tuple(reversed(chunk))
-        self._grid = [-(-n // side) for n, side in zip(series.shape, self.chunk, strict=True)]
+        self._grid = [-(-n // side) for n, side in zip(shape, self.chunk, strict=True)]
         self._pages = [self._locate(plane) for plane in series]
         if len(self._pages) * self._per_page != math.prod(self._grid):
             raise damaged(path, "its header claims more planes than it holds")

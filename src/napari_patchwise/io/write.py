@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 import numpy as np
 
 from napari_patchwise.box import Box, Shape
-from napari_patchwise.io import outputs, staging
+from napari_patchwise.io import grid, outputs, staging
 from napari_patchwise.io.arrays import Mapped, files_of
 from napari_patchwise.io.outputs import IMAGE, Sink
 from napari_patchwise.io.read import PathArgument
@@ -26,10 +26,6 @@ if TYPE_CHECKING:
     from napari_patchwise.io.write_zarr import ZarrPyramid
     from napari_patchwise.pipeline.recipe import Recipe
 
-#: The most that a thread holds at once, unless one tile or chunk is larger.
-BLOCK_PIXELS = 1 << 20
-_PIXELS_AT_ONCE = 1 << 24
-_BLOCKS_PER_WORKER = 8
 _PYRAMID_SHARE = 0.05
 # Noisy pixels hardly compress; an output that is mostly padding can, by about this much.
 _BEST_COMPRESSION = 4
@@ -57,6 +53,7 @@ class _Job:
     axes: dict[str, str]
     sinks: Mapping[str, Sink]
     pyramids: Mapping[str, ZarrPyramid]
+    #: For a TIFF on a cluster: network file systems lose concurrent writes to one file.
     returns_pixels: bool
     check: Progress | None = None
 
@@ -110,10 +107,10 @@ def save(
 
     An OME-Zarr that was left unfinished is resumed if it was begun with the same `key`.
     """
-    path = path.absolute()
+    path, data, axes = path.absolute(), Mapped.of(source.data), source.axes
     is_zarr = outputs.is_zarr_output(path)
     report = progress or (lambda fraction, stage: None)
-    finals = outputs.final_paths(path, list(parts))
+    finals = outputs.final_paths(path, parts)
     inputs = staging.Inputs([*source.files, *files_of(source.data)])
     for final in finals.values():
         inputs.protect(final)
@@ -121,9 +118,13 @@ def save(
     with staging.staging(path, key if is_zarr else None, storage.overwrite) as work:
         if not any(work.iterdir()):
             staging.check_space(work, least_bytes(path, parts))
-        output = (outputs.ZarrOutput if is_zarr else outputs.TiffOutput)(path, work, parts, storage)
-        data, sink = Mapped.of(source.data), output.sinks[IMAGE]
-        blocks = _blocks(data.shape, compute.tile, output.sinks, parts, workers)
+        output = (
+            outputs.ZarrOutput(path, work, parts, storage, grid.zarr_chunk(axes, compute.halo))
+            if is_zarr
+            else outputs.TiffOutput(path, work, parts, storage)
+        )
+        unit = _common_chunk(output.sinks, parts)
+        blocks = grid.cut_blocks(data.shape, axes, compute.tile, unit, workers)
         job = _Job(
             data,
             data.shape,
@@ -131,14 +132,13 @@ def save(
             {name: part.axes for name, part in parts.items()},
             output.sinks,
             output.pyramids,
-            returns_pixels=client is not None and not sink.is_shared,
+            returns_pixels=client is not None and not is_zarr,
         )
         share = 1 - _PYRAMID_SHARE * is_zarr
-        # Deep blocks are large: fewer are then held at once, and each gets more threads.
-        at_once = min(workers, max(_PIXELS_AT_ONCE // math.prod(blocks[0].shape), 1))
+        at_once = grid.blocks_at_once(blocks[0], workers)
         with on_cluster(job, client) if client else on_threads(job, at_once) as runner:
             todo = [box for box in blocks if not job.is_done(box)]
-            threads = [1] * len(todo) if client else _threads(len(todo), workers, at_once)
+            threads = [1] * len(todo) if client else grid.threads_for(len(todo), workers, at_once)
             total = 0
             for left, count in _write_blocks(job, data, todo, threads, runner):
                 total += count
@@ -152,31 +152,14 @@ def save(
     return total
 
 
-def _blocks(
-    shape: Shape, tile: Shape, sinks: Mapping[str, Sink], parts: dict[str, Stack], workers: int
-) -> list[Box]:
-    """Cut the image into blocks of whole chunks, that hold a tile and keep every worker busy."""
-    axes = parts[IMAGE].axes
+def _common_chunk(sinks: Mapping[str, Sink], parts: Mapping[str, Stack]) -> Shape:
+    """The smallest box that is whole chunks of every part, so that no two blocks share a chunk."""
+    axes, shape = parts[IMAGE].axes, parts[IMAGE].data.shape
     unit = np.ones(len(shape), int)
     for name, sink in sinks.items():
         own = [at for at, axis in enumerate(axes) if axis in parts[name].axes]
-        # A chunk that spans its axis imposes no grid on it.
         unit[own] = np.minimum(np.lcm(unit[own], sink.chunk), np.take(shape, own))
-    even = np.ceil(np.divide(shape, np.ceil(np.divide(shape, tile))))
-    step = np.minimum(unit * np.ceil(even / unit).astype(int), shape)
-    # Where whole chunks make a block wider than a tile, it gives up planes.
-    for at, axis in enumerate(axes):
-        if axis in "TZ":
-            planes = step[at] * math.prod(tile) // step.prod()
-            step[at] = min(step[at], max(planes // unit[at], 1) * unit[at])
-    pixels = min(BLOCK_PIXELS, math.prod(shape) // (_BLOCKS_PER_WORKER * workers))
-    return Box.of(shape).split_on_grid(grow(step.tolist(), shape, pixels))
-
-
-def _threads(blocks: int, workers: int, at_once: int) -> list[int]:
-    """The threads for each block. The last blocks share the workers that would stand idle."""
-    last = blocks % at_once
-    return [-(-workers // at_once)] * (blocks - last) + [-(-workers // max(last, 1))] * last
+    return tuple(unit.tolist())
 
 
 def _write_blocks(
@@ -202,7 +185,7 @@ def _write_pyramids(job: _Job, runner: Runner) -> Iterator[float]:
         calls = []
         for name, pyramid in job.pyramids.items():
             stored = pyramid.levels[level]
-            step = grow(stored.chunk, stored.shape, BLOCK_PIXELS // 4)
+            step = grow(stored.chunk, stored.shape, grid.BLOCK_PIXELS // 4)
             boxes = filter(stored.missing, Box.of(stored.shape).split_on_grid(step))
             calls += [(_Job.reduce, name, level, box) for box in boxes]
         done = 0

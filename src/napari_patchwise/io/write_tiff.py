@@ -6,6 +6,7 @@ import json
 import math
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +31,6 @@ _IMAGEJ_UNITS = {"µm": "micron", "Å": "\\u00C5", "in": "inch", None: "pixel"}
 class TiffSink:
     """A TIFF laid out in advance, so that boxes can be written in any order."""
 
-    #: One process writes the file: network file systems lose concurrent writes to one page.
-    is_shared = False
-
     def __init__(self, path: Path, stack: Stack, *, ome: bool, compress: bool) -> None:
         self._path, self._dtype = path, stack.data.dtype
         self._order = _axis_order(stack.axes)
@@ -43,6 +41,9 @@ class TiffSink:
         self.chunk = (1,) * len(self._shape)
         self._plane = self._shape[self._axes.index("Y") :]
         self._is_tiled = compress and math.prod(self._plane) * self._dtype.itemsize > _PLANE_BYTES
+        if 1 in self._shape[: -len(self._plane)]:
+            # ImageJ and OME cannot tell an axis of length 1 from none.
+            stack = replace(stack, record=stack.record | {"axes": self._axes})
         self._options = self._describe(stack, ome)
         self._raw = path.with_suffix(".raw") if compress else path
         self._offset = 0

@@ -16,7 +16,7 @@ from napari_patchwise.io.stack import RECORD_KEY, Stack
 from napari_patchwise.io.units import long_name
 from napari_patchwise.pipeline.blocks import grow
 
-CHUNK_SIDE = 512
+_SMALLEST_LEVEL = 512
 # Small planes share a chunk: a file for each would cost more than denoising it.
 _MIN_CHUNK_PIXELS = 256**2
 _AXIS_TYPES = {"T": "time", "C": "channel", "S": "channel", **dict.fromkeys("ZYX", "space")}
@@ -27,13 +27,10 @@ _SAMPLE_COLOURS = ("FF0000", "00FF00", "0000FF", "FFFFFF")
 class ZarrLevel:
     """One level, indexed in the stack's order. A chunk's file appears only when it is whole."""
 
-    is_shared = True
-
-    def __init__(self, path: Path, stack: Stack, shape: Shape, version: str) -> None:
+    def __init__(self, path: Path, stack: Stack, shape: Shape, chunk: Shape, version: str) -> None:
         self._path, self._order = path, _axis_order(stack.axes)
         self.shape = shape
-        plane = [CHUNK_SIDE if axis in "YX" else 1 for axis in stack.axes]
-        self.chunk = grow(plane, shape, _MIN_CHUNK_PIXELS)
+        self.chunk = grow(chunk, shape, _MIN_CHUNK_PIXELS)
         if version == "0.4":
             layout: dict[str, Any] = {
                 "zarr_format": 2,
@@ -75,15 +72,17 @@ class ZarrLevel:
 class ZarrPyramid:
     """The levels of one image, each half the size of the last along Y and X."""
 
-    def __init__(self, path: Path, stack: Stack, version: str, *, is_labels: bool) -> None:
+    def __init__(
+        self, path: Path, stack: Stack, chunk: Shape, version: str, *, is_labels: bool
+    ) -> None:
         self._path, self._version, self._is_labels = path, version, is_labels
         self._plane = [stack.axes.index(axis) for axis in "YX"]
         self._factors = [2 if axis in "YX" else 1 for axis in stack.axes]
         shapes = [tuple(stack.data.shape)]
-        while max(shapes[-1][axis] for axis in self._plane) > CHUNK_SIDE:
+        while max(shapes[-1][axis] for axis in self._plane) > _SMALLEST_LEVEL:
             shapes.append(tuple(-(-n // f) for n, f in zip(shapes[-1], self._factors, strict=True)))
         self.levels = [
-            ZarrLevel(path / str(level), stack, shape, version)
+            ZarrLevel(path / str(level), stack, shape, chunk, version)
             for level, shape in enumerate(shapes)
         ]
 

@@ -39,7 +39,8 @@ def _named_method(value: Any) -> Any:
     command = name.lower().replace("-", "") if isinstance(name, str) else None
     if command not in METHODS:
         raise ValueError(f"name must be one of {', '.join(METHODS)}")
-    return METHODS[command].model_validate(settings)
+    words = {key: text.lower() for key, text in settings.items() if isinstance(text, str)}
+    return METHODS[command].model_validate(settings | words)
 
 
 def _model_or_sigma(value: Any) -> Any:
