@@ -15,6 +15,7 @@ from napari_patchwise.noise.estimate import NoiseMeasurement
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.pipeline.evidence import Evidence
 from napari_patchwise.pipeline.fitted import LocalKernel
+from napari_patchwise.pipeline.mixture_view import MixtureView
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _MEASURED, _EXPECTED = "#3f9be0", "#e8821e"
 _WIDTH_INCHES = 4.4
 _LAGS = 6
+_PATCHES = 6
 
 
 def noise_figure(measurement: NoiseMeasurement, used: NoiseModel | None = None) -> "Figure":
@@ -95,6 +97,49 @@ def neighbour_ceiling(kernel: LocalKernel) -> float:
     return float(np.sort(kernel.weights, axis=None)[-2:][0]) or 1.0
 
 
+def group_figure(mixture: MixtureView, cluster: int) -> "Figure":
+    """One of HDMI's groups: its mean, leading basis patches, draws, and eigenvalues against σ²."""
+    names = [["mean", "basis"], ["mean", "draws"], ["spectrum"] * 2]
+    figure, axes = _mosaic(names, 0.85, width_ratios=[1, 2.6], height_ratios=[1, 1, 3])
+    mean, draws = mixture.mean_patch(cluster), mixture.draw(cluster, _PATCHES)
+    basis = mixture.basis(cluster)[:_PATCHES]
+    low, high = min(mean.min(), draws.min()), max(mean.max(), draws.max())
+    scaled = [(patches - low) / (high - low or 1) for patches in (mean[None], draws)]
+    _patches(axes["mean"], scaled[0], 1, f"Mean\n({mean.mean():.4g})")
+    _patches(axes["draws"], scaled[1], _PATCHES, "Drawn from its model")
+    basis = 0.5 + basis / (2 * np.abs(basis).max(axis=(1, 2, 3, 4), keepdims=True))
+    _patches(axes["basis"], basis, _PATCHES, "Leading basis" if len(basis) else "Flat: no basis")
+
+    values, dimension = mixture.eigenvalues(cluster), mixture.dimensions[cluster - 1]
+    ranks, plot = np.arange(1, len(values) + 1), axes["spectrum"]
+    plot.semilogy(ranks[dimension:], values[dimension:], ".", color="grey", label="taken as noise")
+    plot.semilogy(ranks[:dimension], values[:dimension], ".", color=_MEASURED, label="kept")
+    plot.axhline(1, color=_EXPECTED, label="σ²")
+    plot.set(xlabel="Rank", ylabel="Eigenvalue / σ²", ylim=(0.1, 2 * max(values[0], 5)))
+    plot.yaxis.set_major_formatter("{x:g}")
+    plot.minorticks_off()
+    plot.legend(frameon=False, loc="upper right")
+    return figure
+
+
+def learning_figure(mixture: MixtureView) -> "Figure":
+    """EM's convergence, and the BIC curve if σ was chosen by it."""
+    curve = mixture.bic_curve
+    names = [["em"], ["bic"]] if len(curve) else [["em"]]
+    figure, axes = _mosaic(names, 0.45 * len(names))
+    trace = mixture.log_likelihoods
+    axes["em"].plot(np.arange(1, len(trace) + 1), trace, ".-", color=_MEASURED)
+    axes["em"].set(title="EM's convergence", xlabel="Iteration", ylabel="Log-likelihood")
+    axes["em"].locator_params("x", integer=True)
+    if len(curve):
+        sigmas, scores = curve[curve[:, 0].argsort()].T
+        axes["bic"].plot(sigmas, scores, ".-", color=_MEASURED)
+        chosen = sigmas[scores.argmax()]
+        axes["bic"].axvline(chosen, color=_EXPECTED)
+        axes["bic"].set(title=f"Chosen: σ = {chosen:.3g}", xlabel="σ", ylabel="BIC")
+    return figure
+
+
 def gallery_figure(images: Mapping[str, ArrayLike], limits: Sequence[float]) -> "Figure":
     """Titled grey or RGB planes side by side, all with the same black and white."""
     columns = min(len(images), 3 if len(images) > 4 else 2)
@@ -144,6 +189,16 @@ def _picture(plot: "Axes", values: ArrayLike, title: str, **options: Any) -> Any
     plot.set_title(title, fontsize="medium", parse_math=False)
     plot.set_axis_off()
     return plot.imshow(values, **options)
+
+
+def _patches(plot: "Axes", patches: NDArray[Any], slots: int, title: str) -> None:
+    """The middle planes of patches with values from 0 to 1, in a row, with gaps between."""
+    _, depth, height, width, samples = patches.shape
+    strip = np.zeros((height, slots, width + 1, 4))
+    colours = patches[:, depth // 2][..., [0, 1, 2] if samples > 2 else [0, 0, 0]]
+    strip[:, : len(patches), :width, :3] = np.clip(colours, 0, 1).swapaxes(0, 1)
+    strip[:, : len(patches), :width, 3] = 1
+    _picture(plot, strip.reshape(height, -1, 4)[:, :-1], title, interpolation="nearest")
 
 
 def _correlation(plot: "Axes", lags: NDArray[np.float64], title: str, limit: float) -> None:

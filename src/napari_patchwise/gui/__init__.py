@@ -5,9 +5,8 @@ from os import PathLike
 import napari
 
 from napari_patchwise.gui.widget import PLUGIN, DenoiseWidget, open_widget
-from napari_patchwise.io import open_image
 from napari_patchwise.methods import METHODS
-from napari_patchwise.viewer.opening import add_stack
+from napari_patchwise.viewer.opening import open_layer
 
 WIDGETS: dict[str, type[DenoiseWidget]] = {
     command: type(f"{method.__name__}Widget", (DenoiseWidget,), {"method_type": method})
@@ -20,11 +19,11 @@ globals().update({widget.__name__: widget for widget in WIDGETS.values()})
 
 def launch(path: str | PathLike[str] | None = None) -> None:
     """Open napari with an image, or else the noisy sample, and the default method's widget."""
-    stack = None if path is None else open_image(path)
+    layer = None if path is None else open_layer(path)  # a bad file must not open a window
     viewer = napari.Viewer()
-    if stack is None:
+    if layer is None:
         viewer.open_sample(PLUGIN, "cells")
     else:
-        add_stack(viewer, stack, path)
+        viewer.add_layer(layer)
     open_widget(viewer, next(iter(METHODS.values())))
     napari.run()

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from napari.layers import Image, Labels
 from qtpy.QtCore import Qt
+from qtpy.QtGui import QClipboard
 from qtpy.QtWidgets import (
     QApplication,
     QFileDialog,
@@ -110,7 +112,7 @@ class ExportPanel(QWidget):
     def _copy(self, word: _UseRun) -> None:
         def copy(recipe: Recipe, file: Path | None, region: Region | None) -> str:
             self.text.setPlainText(word(recipe, file, region))
-            QApplication.clipboard().setText(self.text.toPlainText())
+            cast(QClipboard, QApplication.clipboard()).setText(self.text.toPlainText())
             return "Copied to the clipboard."
 
         self._with_run(copy)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from napari.components import ViewerModel
 from napari.layers import Image
 from qtpy.QtCore import QObject, QSignalBlocker, Signal
-from qtpy.QtWidgets import QCheckBox, QFormLayout, QLineEdit
+from qtpy.QtWidgets import QCheckBox, QFormLayout, QLabel, QLineEdit
 
 from napari_patchwise.gui.controls import Note, NumberEdit, choice, row, set_tip
 from napari_patchwise.gui.layer_choice import LayerChoice
@@ -57,14 +57,14 @@ class InputForm(QObject):
             "plane by plane never mixes planes or frames."
         )
         self.voxel = {axis: NumberEdit(f"Voxel size along {axis}", axis) for axis in "ZYX"}
-        self._voxel_row = row(*self.voxel.values())
+        self._voxel_label, self._voxel_row = QLabel(), row(*self.voxel.values())
         set_tip(self._voxel_row, "Along Z, Y and X. 3D patches follow it, and saved files keep it.")
         layout.addRow("Layer", self.choice)
         layout.addRow("", self.together)
         layout.addRow("Axes", self.axes)
         layout.addRow(self.hint)
         layout.addRow("Denoise", self.span)
-        layout.addRow("Voxel", self._voxel_row)
+        layout.addRow(self._voxel_label, self._voxel_row)
 
         self.choice.changed.connect(self._read_layer)
         self.axes.textChanged.connect(self._read_axes)
@@ -189,7 +189,7 @@ class InputForm(QObject):
         self.hint.say(text, "warning" if unknown else None)
         stack = read_layer(layer, axes)
         unit = stack.unit or ("relative" if has_scale(layer) else "µm")
-        self._layout.labelForField(self._voxel_row).setText(f"Voxel ({unit})")
+        self._voxel_label.setText(f"Voxel ({unit})")
         for axis, edit in self.voxel.items():
             edit.setVisible(axis in axes)
             edit.setReadOnly(has_scale(layer))

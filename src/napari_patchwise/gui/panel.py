@@ -1,6 +1,7 @@
 """The base of everything that follows the settings and the view by itself."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from qtpy.QtCore import QTimer
@@ -68,11 +69,15 @@ class Panel(QWidget):
 
     def refresh(self) -> None:
         if self.is_wanted():
-            try:
-                self.compute()
-            except (ValueError, TypeError) as error:
-                self.stop()
-                self.fail(explain(error))
+            self.attempt(self.compute)
+
+    def attempt(self, action: Callable[[], object]) -> None:
+        """Show the cause, in place of the findings, if the settings do not allow `action`."""
+        try:
+            action()
+        except (ValueError, TypeError) as error:
+            self.stop()
+            self.fail(explain(error))
 
     def fail(self, cause: str) -> None:
         self._findings.hide()
@@ -92,10 +97,10 @@ class Panel(QWidget):
         if key != self._started:
             self._started = key
             self._quiet.start(_QUIET_MILLISECONDS)
-            self.worker.start(work, finish)
+            self.worker.start(work, lambda result: self.attempt(partial(finish, result)))
 
     def await_fits(self, jobs: list[Job]) -> bool:
-        """Whether the jobs still need fitting. If so, fit them, undisturbed by moves of the view."""
+        """Whether the jobs still need fitting. If so, fit them, whatever the view does."""
         if all(job.known_fit for job in jobs):
             return False
         self.start(

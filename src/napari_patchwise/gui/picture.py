@@ -4,14 +4,14 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from napari.components import ViewerModel
 from napari.utils.theme import get_theme
 from numpy.typing import NDArray
 from qtpy.QtCore import QSize, Qt, QTimer
-from qtpy.QtGui import QImage, QMouseEvent, QPixmap, QResizeEvent
+from qtpy.QtGui import QImage, QMouseEvent, QPixmap, QResizeEvent, QScreen
 from qtpy.QtWidgets import QDialog, QFileDialog, QLabel, QSizePolicy, QVBoxLayout
 
 from napari_patchwise.figures import recolour
@@ -67,11 +67,13 @@ class Picture(QLabel):
             self.clear()
             return
         colour = get_theme(self._viewer.theme).text.as_hex()
-        room = self.screen().availableSize() * 0.8 if self._enlarged else QSize(9999, 9999)
-        size = min(self.width(), room.width()), room.height()
+        size = self.width(), self._screen_size().height() * 4 // 5
         zoom = _ENLARGEMENT if self._enlarged else 1
         work = partial(_pixels, self._draw, colour, size, zoom, self.devicePixelRatioF())
         self.worker.start(lambda _: work(), self._show_pixels)
+
+    def _screen_size(self) -> QSize:
+        return cast(QScreen, self.screen()).availableSize()
 
     def _show_pixels(self, rgba: NDArray[np.uint8]) -> None:
         height, width = rgba.shape[:2]
@@ -89,7 +91,7 @@ class Picture(QLabel):
         rows = QVBoxLayout(dialog)
         rows.addWidget(picture)
         rows.addWidget(button("Save…", "Save for print, in black on white.", picture._save))
-        dialog.resize(self.screen().availableSize().width() // 2, 100)
+        dialog.resize(self._screen_size().width() // 2, 100)
         dialog.show()
         picture.show_figure(draw)
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from magicgui.types import FileDialogMode
 from magicgui.widgets import FileEdit
 from napari.components import ViewerModel
 from qtpy.QtCore import Signal
@@ -41,7 +42,7 @@ class Setup(QWidget):
         )
         self.scope.addItems(list(_SCOPES))
         layout.addRow("Run on", self.scope)
-        self.destination = FileEdit(mode="w", filter="*.zarr")
+        self.destination = FileEdit(mode=FileDialogMode.OPTIONAL_FILE, filter="*.zarr")
         self.destination.choose_btn.text = "…"
         set_tip(
             self.destination.native,

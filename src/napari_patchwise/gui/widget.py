@@ -11,6 +11,7 @@ from napari_patchwise.gui.compare_panel import ComparePanel
 from napari_patchwise.gui.evidence_panel import EvidencePanel
 from napari_patchwise.gui.export_panel import ExportPanel
 from napari_patchwise.gui.forecast import Forecast
+from napari_patchwise.gui.groups_panel import GroupsPanel
 from napari_patchwise.gui.kernel_panel import KernelPanel
 from napari_patchwise.gui.noise_panel import NoisePanel
 from napari_patchwise.gui.panel import Panel
@@ -53,6 +54,8 @@ class DenoiseWidget(QWidget):
         }
         if self.method_type.local_kernel is not Method.local_kernel:
             self.pages["Kernel"] = KernelPanel(setup)
+        if "cluster" in self.method_type().map_types():
+            self.pages["Groups"] = GroupsPanel(setup)
         self.pages["Compare"] = ComparePanel(setup, runner, self.adopt)
         self.pages["Export"] = ExportPanel(setup, runner, self.adopt)
 

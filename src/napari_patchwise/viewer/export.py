@@ -28,7 +28,7 @@ def files_for(layers: Sequence[Layer], path: Path) -> dict[Path, tuple[Stack, Re
         if target in files:
             raise ValueError(f"Two layers would both be saved as {target.name}. Rename one.")
         stack, made = read_layer(layer), LINEAGE.get(layer)
-        if made and made.stack:  # the axes of the run, which the user may have typed
+        if made:  # the axes of the run, which the user may have typed
             stack = replace(read_layer(layer, made.stack.axes), files=made.stack.files)
         files[target] = stack, made.fitted.recipe if made and made.fitted else None
     return files

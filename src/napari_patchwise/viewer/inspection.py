@@ -68,8 +68,9 @@ def examine_region(
     if 1 in job.layout.spanned(box).shape[1:]:
         raise ValueError("This needs a view of the YX plane.")
     found = {}
-    for channel, pair in planes_of(job.layout, box, np.asarray(result.source), result.image):
-        arguments = (*pair, result.noise[channel])
+    source = np.asarray(result.source)
+    for channel, (raw, clean) in planes_of(job.layout, box, source, result.image):
+        arguments = raw, clean, result.noise[channel]
         found[channel] = examine_planes(*arguments), residual_in_noise_units(*arguments)
     return found
 

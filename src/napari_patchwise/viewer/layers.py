@@ -71,7 +71,7 @@ def derived_layer(
     axes = job.stack.axes
     axes = axes if len(axes) == levels[0].ndim else axes.replace("S", "")
     stack = replace(job.stack, data=levels[0], axes=axes)
-    LINEAGE[layer] = Lineage(ref(job.layer), role, stack, fitted, region)
+    LINEAGE[layer] = Lineage(ref(job.layer), role, stack, job.layout, region, fitted)
     return layer
 
 

@@ -1,5 +1,6 @@
 """Which layers this plugin made, and from what."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from weakref import ReferenceType, WeakKeyDictionary
 
@@ -7,6 +8,7 @@ from napari.components import ViewerModel
 from napari.layers import Layer
 
 from napari_patchwise.io import Stack
+from napari_patchwise.pipeline.axes import Layout
 from napari_patchwise.pipeline.fitted import Fitted
 from napari_patchwise.viewer.geometry import Region
 
@@ -18,10 +20,19 @@ class Lineage:
     source: ReferenceType[Layer]
     role: str
     """"image", "residual", the name of a map, "aggregate", "preview" or "kernel"."""
-    stack: Stack | None = None
+    stack: Stack
     """The layer's own pixels, with the axes and calibration of the run."""
-    fitted: Fitted | None = None
-    region: Region | None = None
+    layout: Layout
+    """Of the whole source."""
+    region: Region | None
+    fitted: Fitted | None
+
+    def channel_at(self, pixel: Sequence[int]) -> int:
+        """The source's channel at a pixel of a map; for RGB, the first."""
+        corner = self.layout.region(self.region).start
+        offsets = iter(pixel)
+        steps = [0 if axis == "S" else next(offsets) for axis in self.layout.axes]
+        return self.layout.channel_of([a + b for a, b in zip(corner, steps, strict=True)])
 
 
 LINEAGE: WeakKeyDictionary[Layer, Lineage] = WeakKeyDictionary()

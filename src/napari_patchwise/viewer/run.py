@@ -46,7 +46,8 @@ def run(job: Job, region: Region | None, destination: Path | None, progress: Pro
     destination.parent.mkdir(parents=True, exist_ok=True)
     storage = Storage(residual=True, maps=True)
     stored = stream(fitted, job.stack, destination, storage, progress=part(progress, 0.05, 1))
-    return Output(job, fitted, None, {role: stack.pyramid() for role, stack in stored.items()})
+    roles = ("image", "residual", *job.recipe.method.map_types())
+    return Output(job, fitted, None, {role: stored[role].pyramid() for role in roles})
 
 
 def must_stream(job: Job) -> bool:

@@ -1,0 +1,71 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import napari
+import numpy as np
+from npe2 import PluginManifest
+from qtpy.QtWidgets import QScrollArea
+
+import napari_patchwise as pw
+from napari_patchwise.gui import launch, open_widget
+from napari_patchwise.methods import METHODS
+
+MANIFEST = Path(__file__).parents[2] / "napari.yaml"
+
+
+def test_the_manifest_is_valid_and_lists_every_method():
+    command = [sys.executable, "-X", "utf8", "-m", "npe2", "validate", "--imports", MANIFEST]
+    output = subprocess.run(command, capture_output=True, encoding="utf-8")
+    assert "valid!" in output.stdout, output
+    offered = PluginManifest.from_file(MANIFEST).contributions
+    assert [w.display_name for w in offered.widgets] == [m.title for m in METHODS.values()]
+    in_menu = [item.command for item in offered.menus["napari/layers/filter"]]
+    assert in_menu == [widget.command for widget in offered.widgets]
+
+
+def test_every_widget_runs_fits_a_small_screen_and_explains_its_settings(viewer, noisy_step, run):
+    image = noisy_step()
+    viewer.add_image(image, name="cells")
+    for method in METHODS.values():
+        widget = open_widget(viewer, method)
+        settings = widget.setup.settings
+        assert settings.method() == method()
+        for name, field in settings.fields.items():
+            declared = method.model_fields[name]
+            assert declared.description.split()[0] in field.control.toolTip()
+            expert = (declared.json_schema_extra or {}).get("expert", False)
+            assert field.control.isHidden() == expert
+        assert widget.runner.run_button.text() == "Run"
+        denoised = run(widget)[0]
+        assert denoised.name == f"cells {method.title}"
+        np.testing.assert_array_equal(denoised.data, pw.denoise(image, method()).image)
+        settings.expert.click()
+        assert not settings.seed.isHidden()
+        for area in widget.findChildren(QScrollArea):
+            assert area.widget().minimumSizeHint().width() < widget.width() < 480
+    window = viewer.window._qt_window.minimumSizeHint()
+    assert window.width() <= 1366
+    assert window.height() <= 740
+
+
+def test_launch_opens_the_sample_with_the_default_widget(viewer, monkeypatch, settle):
+    monkeypatch.setattr(napari, "Viewer", lambda: viewer)
+    monkeypatch.setattr(napari, "run", lambda: None)
+    launch()
+    (widget,) = viewer.window.dock_widgets.values()
+    assert widget.method_type is pw.Auto
+    assert [layer.name for layer in viewer.layers] == ["cells truth", "cells"]
+    assert (widget.setup.job().name, widget.setup.job().recipe.span) == ("cells", "ZYX")
+    settle(widget)
+    assert "8.00 MiB" in widget.forecast.note.text()
+
+
+def test_an_empty_viewer_compiles_and_says_what_to_do(viewer, monkeypatch, settle, run):
+    warmed = []
+    monkeypatch.setattr("napari_patchwise.gui.forecast.warm_up", warmed.append)
+    widget = open_widget(viewer, pw.NLMeans)
+    settle(widget)
+    assert warmed == [pw.NLMeans()]
+    assert run(widget) == []
+    assert "Open an image" in widget.runner.status.text()

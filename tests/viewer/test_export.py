@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+import napari_patchwise as pw
+from napari_patchwise.io import open_image
+from napari_patchwise.viewer.export import methods_sentence, python_script
+
+CAMERA = pw.NoiseModel.poisson_gaussian(0.5, 100, 3)
+
+
+@pytest.mark.parametrize("region", [None, np.s_[0:1, 2:3, 0:2, 4:20, 8:30]])
+def test_the_script_repeats_the_run(imagej_file, monkeypatch, region):
+    monkeypatch.chdir(imagej_file.parent)
+    path = imagej_file.rename("it's a {file} #1.tif")
+    stack = open_image(path)
+    options = {"axes": stack.axes, "spacing": stack.spacing, "noise": [20, CAMERA], "seed": 3}
+    fitted = pw.fit(stack.data, pw.NLMeans(patch_size=3), **options)
+    exec(python_script(fitted.recipe, path, region), {})
+    saved = open_image("it's a {file} #1_nlmeans.ome.tif")
+    expected = fitted.apply(stack.data, region=region).image
+    np.testing.assert_allclose(np.squeeze(saved.pyramid()[0]), expected.squeeze(), atol=0.01)
+
+
+def test_the_sentence_gives_resolved_settings_noise_and_citation(noisy_step):
+    recipe = pw.fit(noisy_step(2, 32, 32), pw.NLMeans(), axes="CYX", noise=[20, 5]).recipe
+    sentence = methods_sentence(recipe)
+    patch = recipe.resolved[1].method.patch_size
+    for words in ("plane by plane", f"channel 1: patch size {patch}", "σ = 5 ", "[1] E. Le Pennec"):
+        assert words in sentence
+    assert recipe.version in sentence

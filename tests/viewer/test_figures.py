@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+import napari_patchwise as pw
+from napari_patchwise import figures
+from napari_patchwise.pipeline.evidence import examine
+from napari_patchwise.pipeline.measure import measure_channels
+
+LAYOUTS = {"YX": (48, 48), "ZYX": (6, 32, 32), "YXS": (48, 48, 3)}
+
+
+def drawn(figure):
+    figure.canvas.draw()
+    return {plot.get_label(): plot for plot in figure.axes}
+
+
+@pytest.mark.parametrize("shape", [(128, 128), (4, 4)])
+def test_the_noise_figure_shows_the_model(noisy_step, shape):
+    (measured,) = measure_channels(noisy_step(*shape))
+    plots = drawn(figures.noise_figure(measured))
+    if shape == (4, 4):
+        assert "too small" in plots["variance"].texts[0].get_text()
+    else:
+        np.testing.assert_allclose(plots["variance"].lines[-1].get_ydata(), 400, rtol=0.15)
+
+
+def test_the_evidence_figure_shows_both_autocorrelations(noisy_step):
+    (evidence,) = examine(pw.denoise(noisy_step(), pw.Gaussian()))
+    plots = drawn(figures.evidence_figure(evidence))
+    np.testing.assert_array_equal(plots["found"].images[0].get_array(), evidence.autocorrelation)
+    assert plots["pure"].images[0].get_array().sum() == pytest.approx(1, abs=0.5)
+
+
+@pytest.mark.parametrize(("axes", "shape"), LAYOUTS.items())
+def test_the_kernel_figure_shows_one_plane_of_weights(noisy_step, axes, shape):
+    image = noisy_step(*shape)
+    kernel = pw.fit(image, pw.NLMeans(search_size=9), axes=axes).local_kernel(
+        image, [n // 2 for n in shape]
+    )
+    weights = drawn(figures.kernel_figure(image, kernel, axes))["weights"].images[0].get_array()
+    assert weights.shape == (9, 9)
+    assert 0.3 < weights.sum() < 1.001
+
+
+@pytest.mark.parametrize(("axes", "shape"), LAYOUTS.items())
+def test_every_group_can_be_drawn(noisy_step, axes, shape):
+    method = pw.HDMI(groups=3, patch_size=4, select_sigma=True)
+    mixture = pw.fit(noisy_step(*shape), method, axes=axes).mixture()
+    for cluster, dimension in enumerate(mixture.dimensions, 1):
+        _, kept, _ = drawn(figures.group_figure(mixture, cluster))["spectrum"].lines
+        np.testing.assert_array_equal(kept.get_ydata(), mixture.eigenvalues(cluster)[:dimension])
+    plots = drawn(figures.learning_figure(mixture))
+    np.testing.assert_array_equal(plots["em"].lines[0].get_ydata(), mixture.log_likelihoods)
+    assert len(plots["bic"].lines[0].get_xdata()) == len(mixture.bic_curve)
