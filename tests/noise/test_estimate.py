@@ -66,6 +66,12 @@ def test_correlated_noise_of_every_kind(kind, rng):
     assert np.linalg.eigvalsh(model.autocorrelation(7)[dy, dx])[0] > 0
 
 
+@pytest.mark.parametrize("kind", ["Gaussian, blurred by 0.7", "3×3 mean", "upsampled, linear"])
+def test_correlated_noise_with_no_background_to_show_it(kind, rng):
+    noisy, mean = CORRELATED[kind](CROWDED, rng)
+    assert power_ratios(estimate(noisy), noisy, mean) == pytest.approx(1.2, abs=0.35)
+
+
 def test_block_spectrum_is_the_variance_of_the_coefficients(rng):
     white = rng.standard_normal((1, 801, 801))
     noise = (white[:, 1:, 1:] + white[:, 1:, :-1]) / np.sqrt(2)

@@ -35,6 +35,7 @@ _WHITE = (_LAGS == 0).astype(np.float64)
 _ALONG_LINE = np.array(
     [_WHITE, _WHITE + 0.499 * (_LAGS == 1), 0.4**_LAGS, 0.8**_LAGS * (1 - _LAGS / _LAGS.size)]
 )
+_PROFILES = np.c_[np.eye(SIDE)[ALONG_Y], np.eye(SIDE)[ALONG_X]]
 _CORNER = FREQUENCY > 0.5
 # Misfits are χ² with about 55 degrees of freedom.
 _WORST_MISFIT, _CLEARLY = 110, 14
@@ -108,10 +109,10 @@ def _unmix(measured: Doubles, precision: Doubles, noise: Doubles, structure: Dou
 
 
 def free_shape(measured: Doubles, count: float, *, striped: bool, exact: bool) -> NoiseShape:
-    """Take `measured` for noise, but for a steep rise at the lowest frequencies unless `exact`."""
+    """Take `measured` for noise, but unless `exact` no further than its upper part bears out."""
     power = np.minimum(measured, _beside_axes(measured) * (1 if striped else 2))
     if not exact:
-        power = np.minimum(power, _ceiling(power))
+        power = np.minimum(power, _ceiling(power, count))
     power = _smoothed(power, count).reshape(SIDE, SIDE)
 
     # Richardson-Lucy keeps every band's power positive, so the result is a true correlation.
@@ -141,19 +142,40 @@ def _beside_axes(power: Doubles) -> Doubles:
     return grid.ravel()
 
 
-def _ceiling(power: Doubles) -> Doubles:
-    """Twice the Gaussian bell that fits the middle frequencies, at the frequencies below them."""
+def _ceiling(power: Doubles, count: float) -> Doubles:
+    """The most that is noise at low frequencies, judged from higher ones that hold no specimen."""
     design = np.c_[np.ones(SIDE * SIDE), ALONG_Y**2, ALONG_X**2]
     middle = (FREQUENCY > 0.17) & (FREQUENCY < 0.3)
     bell = np.exp(design @ np.linalg.lstsq(design[middle], np.log(power[middle]))[0])
-    return np.where(FREQUENCY < 0.17, 2 * bell, np.inf)
+    error = np.hypot(np.sqrt(2 / count), 0.05)
+    product = _product_form(power, error)
+    if product is None:
+        # Colour cameras' noise rises about this far above a Gaussian bell.
+        return np.where(FREQUENCY < 0.17, (1.4 + error) * bell, np.inf)
+    return np.where(FREQUENCY < 0.2, (1 + error) * np.maximum(product, 0.7 * bell), np.inf)
+
+
+def _product_form(power: Doubles, error: float) -> Doubles | None:
+    """A profile along Y times one along X, plus a floor, if that fits the upper frequencies.
+
+    Most blurs and interpolations give this form. A coefficient that is low on both axes then
+    follows from those that are high on one.
+    """
+    upper = FREQUENCY > 0.2
+    for floor in np.array([0, 0.5, 0.8, 0.95]) * np.sort(power[1:])[:3].mean():
+        above = np.maximum(power - floor, 0.05 * power)
+        weight = upper * above / power
+        terms = np.linalg.lstsq(_PROFILES * weight[:, None], np.log(above) * weight)[0]
+        product = np.exp(_PROFILES @ terms) + floor
+        if np.mean(np.log(product / power)[upper] ** 2) < 1.8 * error**2:
+            return product
+    return None
 
 
 def _smoothed(power: Doubles, count: float) -> Doubles:
     """Shrink toward a product of two profiles as far as chance explains the difference."""
-    design = np.c_[np.eye(SIDE)[ALONG_Y], np.eye(SIDE)[ALONG_X]]
     logs = np.log(power[1:])
-    product = design @ np.linalg.lstsq(design[1:], logs)[0]
+    product = _PROFILES @ np.linalg.lstsq(_PROFILES[1:], logs)[0]
     rest = logs - product[1:]
     kept = max(0.0, 1 - 48 * 2 / count / (rest @ rest + 1e-12))
     smooth = np.exp(np.r_[0, product[1:] + kept * rest])
