@@ -7,6 +7,7 @@ import shlex
 import numpy as np
 import pytest
 import tifffile
+import zarr
 from PIL import Image
 
 import napari_patchwise as pw
@@ -121,6 +122,37 @@ def test_every_series_is_denoised_or_the_choice_is_asked_for(command, folder):
     assert names(folder / "out") == ["two_s0.ome.tif", "two_s1.ome.tif"]
 
 
+def test_each_well_of_a_plate_is_denoised(command, folder):
+    zarr.open_group("plate.zarr", mode="w").create_group("A")
+    for well in (1, 2):
+        io.write_image("well.zarr", io.Stack(noisy((30, 30 + well)), "YX"))
+        (folder / "well.zarr").rename(f"plate.zarr/A/{well}")
+    command(f"{QUICK} plate.zarr -o out")
+    assert io.open_image("out/plate_s1.zarr").data.shape == (30, 32)
+    assert "already done" in command(f"{QUICK} plate.zarr -o out --series 1")
+
+
+def test_an_ome_tiff_in_several_files_is_denoised_once(command, folder):
+    data = noisy((2, 30, 40))
+    planes = "".join(
+        f'<TiffData FirstT="{t}" PlaneCount="1"><UUID FileName="{t}.ome.tif">urn:uuid:{t}</UUID>'
+        "</TiffData>"
+        for t in range(2)
+    )
+    for t, plane in enumerate(data):
+        header = (
+            f'<?xml version="1.0"?><OME UUID="urn:uuid:{t}"><Image><Pixels DimensionOrder="XYCZT" '
+            'Type="uint16" SizeX="40" SizeY="30" SizeC="1" SizeZ="1" SizeT="2">'
+            f"{planes}</Pixels></Image></OME>"
+        )
+        tifffile.imwrite(f"{t}.ome.tif", plane, description=header, metadata=None)
+    assert "part of 0.ome.tif" in command(f"{QUICK} *.tif -o out")
+    expected = pw.denoise(data, METHOD, axes="TYX").image
+    np.testing.assert_allclose(tifffile.imread("out/0.ome.tif"), expected, atol=0.01)
+    (folder / "1.ome.tif").unlink()
+    assert "planes are missing" in command(f"{QUICK} 0.ome.tif -o again.tif", status=1)
+
+
 def test_numbered_planes_become_one_stack(command, folder):
     data = noisy((11, 32, 32))
     (folder / "cell").mkdir()
@@ -132,6 +164,28 @@ def test_numbered_planes_become_one_stack(command, folder):
     for output in ("one.ome.zarr", "out/cell.tif"):
         np.testing.assert_allclose(io.open_image(output).data, expected, atol=0.01)
     assert "give a folder" in command(f"{QUICK} in -o both.tif", status=1)
+
+
+def test_a_stack_with_an_absent_plane_is_not_written(command, folder):
+    assert "c.tif does not exist" in command(f"{QUICK} in/a.tif in/c.tif -o one.tif", status=1)
+    assert not (folder / "one.tif").exists()
+
+
+def test_resuming_keeps_the_fit_that_the_work_began_with():
+    recipe = pw.Recipe(method=pw.HDMI(patch_size=4, groups=3))
+    stages = []
+
+    def stop(fraction, stage):
+        if stage == "Denoising":
+            raise pw.Cancelled
+
+    with pytest.raises(pw.Cancelled):
+        io.denoise_files(recipe, "in/a.tif", "out.zarr", progress=stop)
+    (outcome,) = io.denoise_files(
+        recipe, "in/a.tif", "out.zarr", progress=lambda _, stage: stages.append(stage)
+    )
+    assert outcome.status == "written"
+    assert set(stages) == {"Denoising", "Done"}
 
 
 def test_a_second_run_does_only_what_is_left(command, folder):

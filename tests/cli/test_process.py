@@ -46,21 +46,23 @@ def test_a_run_on_tiff_loads_no_display_nor_dask_nor_zarr(tmp_path):
 )
 def test_a_stopped_run_leaves_no_output_and_resumes(tmp_path, job, name, stop, status):
     words, expected = job
-    output, work = tmp_path / name, tmp_path / f"{name}.partial/work/image"
-    started = work / "0/c/3/0/0" if name == "out.zarr" else work
+    output, work = tmp_path / name, tmp_path / f"{name}.partial/work"
+    started = "*/image/0/c/3/0/0" if name == "out.zarr" else "image"
     with subprocess.Popen(
         [*COMMAND, *words, output, "--workers", "1"],
         stderr=subprocess.PIPE,
         # A test run in the background inherits an ignored Ctrl-C.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        while not started.exists() and process.poll() is None:
+        while not any(work.glob(started)) and process.poll() is None:
             time.sleep(0.002)
         process.send_signal(getattr(signal, stop))
         assert b"Traceback" not in process.communicate()[1]
     assert process.returncode == status
     assert not output.exists()
-    done = {file.relative_to(work): file.stat().st_mtime_ns for file in work.glob("0/c/*/0/0")}
+    chunks = work.glob("*/image/0/c/*/0/0")
+    done = {"/".join(file.parts[-5:]): file.stat().st_mtime_ns for file in chunks}
+    assert done or name == "out.tif"
     assert main([*words, str(output)]) == 0
     assert done == {file: (output / file).stat().st_mtime_ns for file in done}
     np.testing.assert_allclose(io.open_image(output).data, expected, atol=1e-3)

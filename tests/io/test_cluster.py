@@ -78,6 +78,20 @@ def test_the_command_takes_a_scheduler(tmp_path, client, volume, name):
     assert tasks_run(client, "run") > blocks + 8
 
 
+def test_a_cancelled_run_resumes(tmp_path, client, volume):
+    stack, fitted, expected = volume
+
+    def cancel(fraction, stage):
+        if fraction > 0:
+            raise pw.Cancelled
+
+    with pytest.raises(pw.Cancelled):
+        io.stream(fitted, stack, tmp_path / "out.zarr", progress=cancel)
+    assert not (tmp_path / "out.zarr").exists()
+    parts = io.stream(fitted, stack, tmp_path / "out.zarr")
+    np.testing.assert_allclose(parts["image"].data, expected, atol=1e-3)
+
+
 def test_a_worker_killed_mid_run_changes_nothing(tmp_path, client, volume):
     stack, fitted, expected = volume
     victim = psutil.Process(next(iter(client.cluster.workers.values())).pid)

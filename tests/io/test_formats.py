@@ -192,6 +192,20 @@ def test_tiff_written_plane_by_plane_is_one_stack(tmp_path):
     np.testing.assert_array_equal(stack.data[1:4, 2:], data[1:4, 2:])
 
 
+def test_many_appended_planes_are_one_stack(tmp_path):
+    data = pixels((9, 12, 14))
+    for plane in data:
+        tifffile.imwrite(tmp_path / "a.tif", plane, append=True)
+    np.testing.assert_array_equal(io.open_image(tmp_path / "a.tif").data, data)
+
+
+def test_ome_time_stamps_give_the_frame_interval(tmp_path):
+    stamps = {"DeltaT": [0, 250, 500], "DeltaTUnit": ["ms"] * 3}
+    header = {"axes": "TYX", "Plane": stamps}
+    tifffile.imwrite(tmp_path / "a.ome.tif", pixels((3, 8, 8)), metadata=header)
+    assert io.open_image(tmp_path / "a.ome.tif").frame_interval == 0.25
+
+
 def test_pyramidal_tiff_gives_its_finest_level(tmp_path):
     data = pixels((64, 64))
     with tifffile.TiffWriter(tmp_path / "a.ome.tif") as tiff:

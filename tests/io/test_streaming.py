@@ -175,8 +175,8 @@ def test_an_interrupted_zarr_resumes_without_redoing_chunks(tmp_path, frames, li
     assert not [t for t in set(threading.enumerate()) - threads if t.name.startswith("patchwise")]
     assert not path.exists()
     assert io.is_taken(path)
-    before = chunk_dates(tmp_path / "out.zarr.partial/work/image")
-    assert before
+    before = chunk_dates(*tmp_path.glob("out.zarr.partial/work/*/image"))
+    assert len(before) > 2
     same(io.stream(fitted, stack, path, workers=1)["image"].data, expected)
     assert before.items() <= chunk_dates(path).items()
     assert list(tmp_path.iterdir()) == [path]

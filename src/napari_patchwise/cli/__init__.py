@@ -1,5 +1,7 @@
 """The command `napari-patchwise`."""
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -16,6 +18,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     # Damage is reported once, in our words.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    # A pipe on Windows has no σ.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Collecting numba's objects at exit takes a fifth of a short run.
+    atexit.register(gc.freeze)
     try:
         return app(arguments) or 0
     except CycloptsError:

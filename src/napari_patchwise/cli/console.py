@@ -11,7 +11,8 @@ from tqdm import tqdm
 from napari_patchwise.io.batch import Outcome
 
 _BAR = "{percentage:3.0f}%|{bar}| {elapsed}, {remaining} left  {desc}"
-_SECONDS_BETWEEN_LINES_OF_A_LOG = 30
+_ON_SCREEN = {"bar_format": _BAR, "mininterval": 0.2}
+_IN_A_LOG = {"bar_format": _BAR + "\n", "mininterval": 30, "maxinterval": 30}
 
 
 class Console:
@@ -25,9 +26,11 @@ class Console:
     @classmethod
     @contextmanager
     def open(cls, quiet: bool) -> Iterator["Console"]:
-        interval = 0.2 if sys.stderr.isatty() else _SECONDS_BETWEEN_LINES_OF_A_LOG
-        style = {"bar_format": _BAR, "mininterval": interval, "miniters": 0, "smoothing": 0.05}
-        with tqdm(total=1.0, disable=quiet, **style) as bar, warnings.catch_warnings():
+        style = _ON_SCREEN if sys.stderr.isatty() else _IN_A_LOG
+        with (
+            tqdm(total=1.0, disable=quiet, miniters=0, smoothing=0.05, **style) as bar,
+            warnings.catch_warnings(),
+        ):
             console = cls(bar, quiet)
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = lambda message, *_, **__: console._warnings.append(str(message))
@@ -52,4 +55,4 @@ class Console:
             result = f"skipped, {outcome.cause}" if outcome.cause else f"wrote {outcome.output}"
             lines.append(f"{outcome.source}: {result}")
         for line in lines:
-            tqdm.write(line, file=sys.stderr)
+            (tqdm.write if sys.stderr.isatty() else print)(line, file=sys.stderr)

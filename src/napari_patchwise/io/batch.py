@@ -17,7 +17,7 @@ from napari_patchwise.io.recipes import axes_for, fit_stack
 from napari_patchwise.io.stack import Stack
 from napari_patchwise.io.staging import Inputs, check_free, check_space, partial_path
 from napari_patchwise.io.storage import Storage
-from napari_patchwise.io.streaming import describe_parts, write_result
+from napari_patchwise.io.streaming import describe_parts, earlier_fit, write_result
 from napari_patchwise.io.write import least_bytes
 from napari_patchwise.pipeline.digest import digest, digest_of_fit
 from napari_patchwise.pipeline.fitted import Fitted
@@ -76,7 +76,9 @@ def denoise_files(
     sources = [Path(inputs)] if isinstance(inputs, str | PathLike) else list(map(Path, inputs))
     output = Path(output)
     images, absent = plan.find_inputs(sources, output)
-    items = plan.pair(images, output, format, planes)
+    # A stack that lacks some of its planes must not be written.
+    is_incomplete = absent and plan.names_one_file(output)
+    items = [] if is_incomplete else plan.pair(images, output, format, planes)
     batch = _Batch(recipe, storage or Storage(), Inputs(images), axes, tile, workers, client)
 
     def outcomes() -> Iterator[Outcome]:
@@ -123,7 +125,8 @@ class _Batch:
         self, item: plan.Item, series: int | None, to_one_file: bool, progress: Progress | None
     ) -> Iterator[Outcome]:
         try:
-            count = len(list_series(item.sources[0])) if series is None else 1
+            names = list_series(item.sources[0]) if series is None else [""]
+            count = len(names)
             if count > 1 and (to_one_file or len(item.sources) > 1):
                 raise ValueError(
                     f"It holds {count} series. Choose one with --series, from 0 to {count - 1}, "
@@ -138,7 +141,11 @@ class _Batch:
             is_named = chosen is None or to_one_file
             output = item.output if is_named else plan.series_path(item.output, chosen or 0)
             try:
-                stack = open_image(item.sources, chosen, self.axes)
+                if count > 1 and item.sources[0].is_dir():
+                    # By its own folder, or a plate's wells would all be listed again for each.
+                    stack = open_image(item.sources[0] / names[index], None, self.axes)
+                else:
+                    stack = open_image(item.sources, chosen, self.axes)
                 own = _part(progress, index / count, 1 / count)
                 outcome = self._denoise(name, stack, chosen or 0, output, own)
             except Cancelled:
@@ -153,7 +160,6 @@ class _Batch:
         # Each file of a multi-file OME-TIFF opens as the whole.
         if (owner := self.owners.setdefault((frozenset(stack.files), series), name)) != name:
             return Outcome(name, None, "skipped", f"part of {owner}")
-        fitted = self.recipe if isinstance(self.recipe, Fitted) else None
         recipe = self.recipe.recipe if isinstance(self.recipe, Fitted) else self.recipe
         axes, named = (stack.axes, stack.axes) if self.axes else axes_for(recipe, stack)
         stack = replace(stack, axes=named)
@@ -163,15 +169,7 @@ class _Batch:
             self.inputs.protect(final)
             if (owner := self.owners.setdefault(final, name)) != name:
                 raise FileExistsError(f"{final} is already the output for {owner}.")
-        # Defaults are left out, so that a release with a new setting knows its earlier outputs.
-        asked = recipe.as_asked().model_dump(
-            mode="json", exclude={"version", "method"}, exclude_defaults=True
-        )
-        method = recipe.method.command, recipe.method.model_dump(mode="json", exclude_defaults=True)
-        settings = digest_of_fit(fitted) if fitted else (method, asked)
-        request = digest(
-            identify_files(list(stack.files)), series, axes, settings, self.storage.dtype
-        )
+        request = self._request(stack, series, axes)
         made = {path: self._is_made(path, request) for path in part_paths(output, parts).values()}
         if all(made.values()):
             return Outcome(name, output, "skipped", "already done")
@@ -184,6 +182,7 @@ class _Batch:
             check_free(final, overwrite=True)
         if not partial_path(output).exists():
             check_space(output, least_bytes(output, parts))
+        fitted = self.recipe if isinstance(self.recipe, Fitted) else earlier_fit(output, request)
         share = 0.0
         if fitted is None:
             share = recipe.method.fit_share / max(math.prod(stack.data.shape) / 512**2, 1)
@@ -203,6 +202,18 @@ class _Batch:
             request,
         )
         return Outcome(name, output, "written")
+
+    def _request(self, stack: Stack, series: int, axes: str) -> str:
+        """A digest of the input and of all that was asked of it."""
+        if isinstance(self.recipe, Fitted):
+            settings: Any = digest_of_fit(self.recipe)
+        else:
+            # Without defaults, so that a release with a new setting knows its earlier outputs.
+            recipe, method = self.recipe.as_asked(), self.recipe.method
+            shared = recipe.model_dump(exclude={"version", "method"}, exclude_defaults=True)
+            settings = method.command, method.model_dump(exclude_defaults=True), shared
+        form = self.storage.model_dump(include={"dtype", "compress", "zarr_version"})
+        return digest(identify_files(list(stack.files)), series, axes, settings, form)
 
     def _is_made(self, path: Path, request: str) -> bool:
         """Whether this is the result asked for. --overwrite redoes those of other releases."""

@@ -30,7 +30,7 @@ def cut_blocks(shape: Shape, axes: str, tile: Shape, unit: Shape, workers: int) 
     for length, axis, most, least in zip(shape, axes, tile, unit, strict=True):
         most = math.ceil(most * narrowing) if axis in "YX" else most
         units = math.ceil(length / least)
-        parts = 1 if most >= length else math.ceil(units / max(round(most / least), 1))
+        parts = 1 if most >= length else math.ceil(units / max(most // least, 1))
         step.append(least * math.ceil(units / parts))
     pixels = min(BLOCK_PIXELS, math.prod(shape) // (_BLOCKS_PER_WORKER * workers))
     return Box.of(shape).split_on_grid(grow(step, shape, pixels))

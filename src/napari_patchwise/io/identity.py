@@ -10,6 +10,7 @@ import numpy as np
 from napari_patchwise.io.arrays import files_of
 from napari_patchwise.io.stack import Stack
 from napari_patchwise.pipeline.digest import digest
+from napari_patchwise.pipeline.source import is_lazy
 
 # Up to this size a copy is recognised by its content. Above it, reading would take too long.
 _MOST_BYTES_TO_HASH = 64 << 20
@@ -58,5 +59,7 @@ def identify(stack: Stack) -> str:
             for at, letter in zip(corner, stack.axes, strict=True)
         ]
         samples.update(np.asarray(data[tuple(sides)]).tobytes())
-    origin = identify_files(files), str(getattr(data, "name", ""))
+    # A dask array of two layers only wraps its file, under a name that may be random.
+    is_derived = is_lazy(data) and (not files or len(data.dask.layers) > 2)
+    origin = identify_files(files), data.name if is_derived else None
     return digest(data.shape, data.dtype.str, origin, samples.hexdigest())

@@ -90,9 +90,6 @@ class ZarrOutput:
 
         self._root, self._parts, self._version = work / IMAGE, parts, storage.zarr_version
         self._labels = [name for name in parts if name not in final_paths(path, parts)]
-        # A run that was killed leaves the chunks it was writing, under temporary names.
-        for leftover in work.rglob("*.partial"):
-            leftover.unlink()
         self.pyramids = {}
         for name, stack in parts.items():
             labels = name in self._labels
@@ -105,6 +102,9 @@ class ZarrOutput:
     def finish(self) -> None:
         from napari_patchwise.io.write_zarr import write_group
 
+        # A process that was killed leaves the chunks it was writing, under temporary names.
+        for leftover in self._root.parent.rglob("*.partial"):
+            leftover.unlink()
         for name, pyramid in self.pyramids.items():
             pyramid.describe(self._parts[name])
         if self._labels:

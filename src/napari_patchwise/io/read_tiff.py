@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
 import tifffile
 
 from napari_patchwise.io.arrays import damaged
@@ -22,6 +23,7 @@ from napari_patchwise.io.units import in_one_unit, positive, seconds
 _MAX_OME_PLANES = 10_000_000
 # Below this, "pixels per inch" describes a print and not a specimen.
 _MIN_MICROSCOPE_DPI = 5000
+_MOST_SEPARATE_PLANES = 8
 
 
 def series_names(path: Path) -> list[str]:
@@ -56,26 +58,41 @@ def read(path: Path, index: int) -> Stack:
 
 @contextmanager
 def _open(path: Path) -> Iterator[tifffile.TiffFile]:
-    """Open a file, refusing the damage that tifffile logs and then reads around."""
-    with tifffile.TiffFile(path) as tiff:
-        if not tiff.pages or _number_at(tiff, tiff.pages.next_page_offset, tiff.tiff.offsetformat):
-            raise damaged(path, "its list of planes breaks off")
-        # OME-XML lies at the end of the file, and tifffile drops a tag that it cannot reach.
+    # Micro-Manager's files are read as the OME-TIFF that they also are, with its calibration.
+    with tifffile.TiffFile(path, is_mmstack=False) as tiff:
+        _refuse_damage(path, tiff)
         first = tiff.pages.first
-        tag_count = _number_at(tiff, first.offset, tiff.tiff.tagnoformat)
-        if not first.description and len(first.tags) < tag_count:
-            raise damaged(path, "part of its header is missing")
-        for pixels in _ome_images(tiff, "Pixels"):
-            planes = math.prod(int(pixels.get(f"Size{axis}", 1)) for axis in "TZC")
-            if planes > _MAX_OME_PLANES:
-                raise damaged(path, f"its header claims {planes:,} planes")
-        kind = tiff.series[0].kind
-        if kind in ("generic", "uniform") and (tiff.is_imagej or tiff.is_shaped):
-            # Cropping and converting programs copy a header that no longer fits the planes.
-            claimed = (tiff.imagej_metadata or {}).get("images", 1)
-            if claimed > len(tiff.pages) or tiff.is_shaped:
-                raise damaged(path, "its header claims more pixels than it holds")
+        kinds = {(series.kind, series.shape, series.dtype, len(series)) for series in tiff.series}
+        is_appended = len(tiff.series) > _MOST_SEPARATE_PLANES and kinds == {
+            ("shaped", first.shape, first.dtype, 1)
+        }
+        if not is_appended:
+            yield tiff
+            return
+    # Appending planes to a file with tifffile makes a series of each.
+    with tifffile.TiffFile(path, is_shaped=False) as tiff:
         yield tiff
+
+
+def _refuse_damage(path: Path, tiff: tifffile.TiffFile) -> None:
+    """tifffile logs these faults, and then reads around them."""
+    if not tiff.pages or _number_at(tiff, tiff.pages.next_page_offset, tiff.tiff.offsetformat):
+        raise damaged(path, "its list of planes breaks off")
+    # OME-XML lies at the end of the file, and tifffile drops a tag that it cannot reach.
+    first = tiff.pages.first
+    tag_count = _number_at(tiff, first.offset, tiff.tiff.tagnoformat)
+    if not first.description and len(first.tags) < tag_count:
+        raise damaged(path, "part of its header is missing")
+    for pixels in _ome_images(tiff, "Pixels"):
+        planes = math.prod(int(pixels.get(f"Size{axis}", 1)) for axis in "TZC")
+        if planes > _MAX_OME_PLANES:
+            raise damaged(path, f"its header claims {planes:,} planes")
+    kind = tiff.series[0].kind
+    if kind in ("generic", "uniform") and (tiff.is_imagej or tiff.is_shaped):
+        # Cropping and converting programs copy a header that no longer fits the planes.
+        claimed = (tiff.imagej_metadata or {}).get("images", 1)
+        if claimed > len(tiff.pages) or tiff.is_shaped:
+            raise damaged(path, "its header claims more pixels than it holds")
 
 
 def _number_at(tiff: tifffile.TiffFile, offset: int | None, layout: str) -> int:
@@ -161,6 +178,10 @@ def _ome_header(tiff: tifffile.TiffFile, series: Any) -> dict[str, Any]:
     }
     names = tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
     interval = seconds(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s"))
+    stamped = pixels.findall("{*}Plane[@TheZ='0'][@TheC='0'][@DeltaT]")
+    if not interval and len(stamped) > 1:
+        steps = np.diff(sorted(float(plane.attrib["DeltaT"]) for plane in stamped))
+        interval = seconds(np.median(steps), stamped[0].get("DeltaTUnit", "s"))
     return {
         **in_one_unit(sizes),
         "frame_interval": interval,

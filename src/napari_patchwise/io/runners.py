@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import pickle
 import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -40,18 +39,11 @@ class Runner:
 
 @contextmanager
 def on_threads(job: Any, workers: int) -> Iterator[Runner]:
-    stopped = threading.Event()
-
-    def check(*progress: object) -> None:
-        if stopped.is_set():
-            raise CancelledError
-
-    job.check = check
     pool = ThreadPoolExecutor(workers, "patchwise-block")
     try:
         yield Runner(lambda method, *args: pool.submit(method, job, *args), lambda: 2 * workers)
     finally:
-        stopped.set()
+        job.is_stopped = True
         pool.shutdown(cancel_futures=True)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -86,12 +86,14 @@ def staging(path: Path, key: str | None, overwrite: bool) -> Iterator[Path]:
                 )
             _remove(work)
         is_kept = False
-        work.mkdir(exist_ok=True)
+        # Named by its key, as a cluster's workers may still be writing for a cancelled run.
+        own = work / (key or "")
+        own.mkdir(parents=True, exist_ok=True)
         key_file.write_text(key or "")
         try:
-            yield work
+            yield own
         except BaseException:
-            is_kept = key is not None and any(work.iterdir())
+            is_kept = key is not None and any(own.iterdir())
             raise
     finally:
         if not is_kept:
@@ -99,7 +101,10 @@ def staging(path: Path, key: str | None, overwrite: bool) -> Iterator[Path]:
             _remove(work)
         lock.release()
         if not is_kept:
-            shutil.rmtree(folder, ignore_errors=True)
+            # Not rmtree: another run may have taken the lock since.
+            with suppress(OSError):
+                (folder / _LOCK).unlink(missing_ok=True)
+                folder.rmdir()
 
 
 def publish(built: Path, path: Path, overwrite: bool) -> None:

@@ -16,12 +16,14 @@ from napari_patchwise.io.outputs import IMAGE, RESIDUAL, is_zarr_output, part_pa
 from napari_patchwise.io.read import PathArgument, open_image
 from napari_patchwise.io.runners import current_client
 from napari_patchwise.io.stack import Stack, make_record
+from napari_patchwise.io.staging import partial_path
 from napari_patchwise.io.storage import Storage
 from napari_patchwise.io.write import blank, save
 from napari_patchwise.methods import Method
 from napari_patchwise.pipeline.blocks import Excerpt
 from napari_patchwise.pipeline.digest import digest, digest_of_fit
 from napari_patchwise.pipeline.fitted import Fitted
+from napari_patchwise.pipeline.recipe import installed_version
 from napari_patchwise.pipeline.source import checked_image
 from napari_patchwise.team import Progress, Team
 
@@ -73,6 +75,16 @@ def describe_parts(
     return parts
 
 
+def earlier_fit(path: Path, request: str) -> Fitted | None:
+    """The fit that unfinished work began with. Fitting again on another processor could differ."""
+    saved = next(partial_path(path).glob(f"*/*/{_fit_name(request)}"), None)
+    return Fitted.load(saved) if saved else None
+
+
+def _fit_name(request: str) -> str:
+    return f"{digest(request, installed_version())}.npz"
+
+
 def write_result(
     fitted: Fitted,
     stack: Stack,
@@ -94,9 +106,10 @@ def write_result(
     compute = _Denoise(
         fitted, axes, tile, types, fitted.tile_shape(shape, axes), fitted.halo(shape, axes)
     )
-    key = None
+    key, prepare = None, None
     if is_zarr_output(path):
-        stored = (storage.dtype, storage.zarr_version, list(parts))
+        prepare = (lambda work: fitted.save(work / _fit_name(request))) if request else None
+        stored = (storage.dtype, storage.zarr_version, list(parts), installed_version())
         key = digest(request or identify(stack), axes, stack.axes, digest_of_fit(fitted), stored)
     # One team around all the blocks, so that BLAS is limited once and not for each.
     with Team.start(workers) as team:
@@ -107,6 +120,7 @@ def write_result(
             parts,
             storage,
             key=key,
+            prepare=prepare,
             workers=team.workers,
             client=client or current_client(),
             progress=progress,
@@ -127,7 +141,7 @@ class _Denoise:
     halo: Shape
 
     def __call__(
-        self, source: Excerpt, box: Box, workers: int, check: Progress | None
+        self, source: Excerpt, box: Box, workers: int, progress: Progress
     ) -> tuple[dict[str, np.ndarray], int]:
         result = self.fitted.apply(
             source,
@@ -135,7 +149,7 @@ class _Denoise:
             region=box.slices(),
             tile=self.tile_side,
             workers=workers,
-            progress=check,
+            progress=progress,
         )
         parts = {IMAGE: result.image, **result.maps}
         if RESIDUAL in self.types:

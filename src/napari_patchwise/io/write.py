@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -20,7 +20,7 @@ from napari_patchwise.io.stack import Stack, make_record
 from napari_patchwise.io.storage import Storage
 from napari_patchwise.pipeline.axes import Layout
 from napari_patchwise.pipeline.blocks import Excerpt, grow
-from napari_patchwise.team import Progress
+from napari_patchwise.team import Cancelled, Progress
 
 if TYPE_CHECKING:
     from napari_patchwise.io.write_zarr import ZarrPyramid
@@ -38,7 +38,7 @@ class Compute(Protocol):
     halo: Shape
 
     def __call__(
-        self, source: Excerpt, box: Box, workers: int, check: Progress | None
+        self, source: Excerpt, box: Box, workers: int, progress: Progress
     ) -> tuple[dict[str, np.ndarray], int]:
         """Return the parts, and a count that `save` adds up."""
 
@@ -55,7 +55,9 @@ class _Job:
     pyramids: Mapping[str, ZarrPyramid]
     #: For a TIFF on a cluster: network file systems lose concurrent writes to one file.
     returns_pixels: bool
-    check: Progress | None = None
+    #: The fraction done of each block that has begun on this machine and is not yet counted.
+    under_way: dict[Box, float] = field(default_factory=dict)
+    is_stopped: bool = False
 
     def with_halo(self, box: Box) -> Box:
         return box.grown(self.compute.halo).within(Box.of(self.shape))
@@ -69,9 +71,14 @@ class _Job:
         return not any(sink.missing(self.box_in(name, box)) for name, sink in self.sinks.items())
 
     def run(self, box: Box, workers: int, pixels: np.ndarray | None = None) -> tuple[Any, ...]:
+        def progress(fraction: float, stage: str) -> None:
+            if self.is_stopped:
+                raise Cancelled
+            self.under_way[box] = fraction
+
         held = self.with_halo(box)
         pixels = np.asarray(self.source[held.slices()]) if pixels is None else pixels
-        parts, count = self.compute(Excerpt(pixels, held, self.shape), box, workers, self.check)
+        parts, count = self.compute(Excerpt(pixels, held, self.shape), box, workers, progress)
         if self.returns_pixels:
             return box, parts, count
         self.write(box, parts)
@@ -98,6 +105,7 @@ def save(
     storage: Storage,
     *,
     key: str | None = None,
+    prepare: Callable[[Path], None] | None = None,
     workers: int = 2,
     client: Any = None,
     progress: Progress | None = None,
@@ -106,6 +114,7 @@ def save(
     """Compute and store `parts`, whose data give only a shape and a type.
 
     An OME-Zarr that was left unfinished is resumed if it was begun with the same `key`.
+    `prepare` may put files of its own in the folder of new work.
     """
     path, data, axes = path.absolute(), Mapped.of(source.data), source.axes
     is_zarr = outputs.is_zarr_output(path)
@@ -118,6 +127,8 @@ def save(
     with staging.staging(path, key if is_zarr else None, storage.overwrite) as work:
         if not any(work.iterdir()):
             staging.check_space(work, least_bytes(path, parts))
+            if prepare:
+                prepare(work)
         output = (
             outputs.ZarrOutput(path, work, parts, storage, grid.zarr_chunk(axes, compute.halo))
             if is_zarr
@@ -164,7 +175,7 @@ def _common_chunk(sinks: Mapping[str, Sink], parts: Mapping[str, Stack]) -> Shap
 
 def _write_blocks(
     job: _Job, source: Any, blocks: list[Box], threads: list[int], runner: Runner
-) -> Iterator[tuple[int, int]]:
+) -> Iterator[tuple[float, int]]:
     """Yield the number of blocks left, and the count that came with those just done."""
 
     def call(box: Box, workers: int) -> tuple[Any, ...]:
@@ -176,8 +187,9 @@ def _write_blocks(
     for results in runner.run(map(call, blocks, threads)):
         for box, parts, _ in results:
             job.write(box, parts)
+            job.under_way.pop(box, None)
         left -= len(results)
-        yield left, sum(count for _, _, count in results)
+        yield left - sum(job.under_way.copy().values()), sum(count for _, _, count in results)
 
 
 def _write_pyramids(job: _Job, runner: Runner) -> Iterator[float]:
@@ -201,7 +213,7 @@ class _Copy:
     halo: Shape
 
     def __call__(
-        self, source: Excerpt, box: Box, workers: int, check: Progress | None
+        self, source: Excerpt, box: Box, workers: int, progress: Progress
     ) -> tuple[dict[str, np.ndarray], int]:
         return {IMAGE: source.read(box)}, 0
 
@@ -225,6 +237,8 @@ def write_image(
 ) -> None:
     """Save a stack in its own type, as TIFF or OME-Zarr by the suffix, with a recipe inside."""
     shape = Layout.of(stack.data.shape, stack.axes, q_may_be_channels=False).shape
+    if stack.data.dtype.kind not in "iuf":
+        raise TypeError(f"Only integers and floats can be saved, not {stack.data.dtype}.")
     storage = Storage(overwrite=overwrite, compress=compress, zarr_version=zarr_version)
     header = blank(stack, stack.data.dtype, record=make_record(recipe) if recipe else {})
     tile = tuple(n if a in "XS" else 1 for a, n in zip(stack.axes, shape, strict=True))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +25,7 @@ _DIRECTORY_BYTES = 512
 # Compression takes a plane at a time up to this size, and tiles above it.
 _PLANE_BYTES = 64 << 20
 _TILE = 512
+_NOT_XML = re.compile("[\x00-\x1f]")
 # ImageJ's header is ASCII.
 _IMAGEJ_UNITS = {"µm": "micron", "Å": "\\u00C5", "in": "inch", None: "pixel"}
 
@@ -114,7 +116,7 @@ class TiffSink:
             per_centimetre = [1e4 / (side * micrometres(stack.unit)) for side in pixel]
             options |= {"resolution": per_centimetre, "resolutionunit": "CENTIMETER"}
         # OME has no unnamed axis but as a split of T, Z or C, and lacks some types.
-        fits_ome = dtype.name not in ("float16", "int64", "uint64", "bool")
+        fits_ome = dtype.name not in ("float16", "int64", "uint64")
         if fits_ome and axes.count("Q") <= ome:
             return options | {"ome": True, "metadata": _ome_header(stack, axes)}
         fields = ("spacing", "unit", "frame_interval", "channel_names")
@@ -151,7 +153,7 @@ def _ome_header(stack: Stack, axes: str) -> dict[str, Any]:
     if stack.frame_interval:
         header |= {"TimeIncrement": stack.frame_interval, "TimeIncrementUnit": "s"}
     if stack.channel_names and "Q" not in axes:
-        header["Channel"] = {"Name": list(stack.channel_names)}
+        header["Channel"] = {"Name": [_NOT_XML.sub(" ", name) for name in stack.channel_names]}
     if stack.record:
         header["Description"] = json.dumps({RECORD_KEY: stack.record})
     return header
