@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_patchwise.box import Shape
 from napari_patchwise.kernels.jit import Floats, Ints, inlined, kernel
-from napari_patchwise.kernels.simd import Vector, fma, load, store
+from napari_patchwise.kernels.simd import Vector, fma, load, peek, splat, store, total
 
 SPARE_COLUMNS = 8
 """What each row of a block, and of a matrix of patches, needs after its last value."""
@@ -40,6 +40,30 @@ def gather(block: Floats, at: int, pieces: Pieces, out: Floats, row: int) -> Non
     for index in range(len(offsets)):
         piece = load(block, at + offsets[np.uint64(index)], 8) * load(masks, index * 8, 8)
         store(out, row * out.shape[1] + columns[np.uint64(index)], piece)
+
+
+@inlined
+def gather_group(block: Floats, starts: Ints, pieces: Pieces, out: Floats) -> None:
+    """Gather patches as differences from the first, which weights that sum to one cannot see."""
+    offsets, columns, masks, _ = pieces
+    for index in range(len(offsets)):
+        offset, at, mask = offsets[index], columns[index], load(masks, index * 8, 8)
+        first = load(block, starts[0] + offset, 8)
+        for member in range(len(starts)):
+            piece = load(block, starts[np.uint64(member)] + offset, 8)
+            store(out, at + member * out.shape[1], (piece - first) * mask)
+
+
+@inlined
+def correlate(members: Ints, lags: Ints, correlations: Floats, out: Floats) -> None:
+    """Fill in how the noise of a group's members correlates.
+
+    For candidates i and j that is the item `lags[i] − lags[j]` from the middle of `correlations`.
+    """
+    for i in range(len(members)):
+        row = len(correlations) // 2 + lags[members[i]]
+        for j in range(len(members)):
+            out[i, j] = peek(correlations, row - lags[np.uint64(members[j])])
 
 
 @inlined
@@ -73,3 +97,17 @@ def cover(corners: Floats, patch: Shape) -> None:
             for tap in range(1, extent):
                 covering += load(source, at + tap * step, 8)
             store(corners, at, covering)
+
+
+@kernel
+def patch_means(block: Floats, starts: Ints, pieces: Pieces) -> Floats:
+    """The mean of the patch at each start, in each sample of the block."""
+    offsets, _, masks, values = pieces
+    means = np.empty((len(block), len(starts)), np.float32)
+    for sample in range(len(block)):
+        for patch in range(len(starts)):
+            sums, at = splat(0, 8), sample * (block.size // len(block)) + starts[patch]
+            for index in range(len(offsets)):
+                sums = fma(load(block, at + offsets[index], 8), load(masks, index * 8, 8), sums)
+            means[sample, patch] = total(sums) / values
+    return means

@@ -7,24 +7,10 @@ risk is at Θ = I − N(R − R11ᵀR / 1ᵀR1). Herbreteau and Kervrann publish
 
 import numpy as np
 
-from napari_patchwise.kernels.jit import Floats, Ints, inlined, kernel
-from napari_patchwise.kernels.patches import Pieces, gather, scatter
+from napari_patchwise.kernels.jit import Floats, Ints, kernel
+from napari_patchwise.kernels.patches import Pieces, correlate, gather_group, scatter
 from napari_patchwise.kernels.simd import fma, load, maximum, minimum, peek, splat, store, total
-from napari_patchwise.kernels.squares import add_gram, multiply, negate_and_invert
-
-# A ridge of this share of the trace keeps the inverse within float32's precision.
-_LEAST_RIDGE = np.float32(2e-6)
-
-
-@inlined
-def gather_group(block: Floats, starts: Ints, pieces: Pieces, out: Floats) -> None:
-    """Gather patches as differences from the first, which weights that sum to one cannot see."""
-    for member in range(len(starts)):
-        gather(block, starts[np.uint64(member)], pieces, out, member)
-    for column in range(0, pieces.values, 8):
-        first = load(out, column, 8)
-        for at in range(column, out.size, out.shape[1]):
-            store(out, at, load(out, at, 8) - first)
+from napari_patchwise.kernels.squares import LEAST_RIDGE, add_gram, multiply, negate_and_invert
 
 
 @kernel
@@ -62,7 +48,7 @@ def ridge_noise(
     panel, solved = np.zeros((8, size), np.float32), np.zeros((8, size), np.float32)
     pivot = np.zeros((8, 8), np.float32)
     row_sums, weights = np.zeros(size, np.float32), np.zeros(size, np.float32)
-    starts, places = np.zeros(size, np.int64), np.zeros(size, np.int64)
+    starts = np.zeros(size, np.int64)
     estimated = noise[:size]
     is_own_pilot = pilot.ctypes.data == noisy.ctypes.data
     for member in range(size):
@@ -72,12 +58,7 @@ def ridge_noise(
         for member in range(size):
             starts[member] = references[group] + offsets[members[group, member]]
         if correlations.size:
-            for member in range(size):
-                places[member] = lags[members[group, member]]
-            for i in range(size):
-                row = len(correlations) // 2 + places[i]
-                for j in range(size):
-                    correlation[i, j] = peek(correlations, row - places[j])
+            correlate(members[group], lags, correlations, correlation)
         energy = np.float32(values) * variances[group]
         for at in range(0, matrix.size, 8):
             store(matrix, at, load(correlation, at, 8) * (energy * ridge))
@@ -87,7 +68,7 @@ def ridge_noise(
         for member in range(size):
             trace += matrix[member, member]
         for member in range(size):
-            matrix[member, member] += _LEAST_RIDGE * trace
+            matrix[member, member] += LEAST_RIDGE * trace
         negate_and_invert(matrix, panel, solved, pivot)
 
         grand = splat(0, 8)

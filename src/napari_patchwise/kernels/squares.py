@@ -1,5 +1,7 @@
 """Small dense matrices, in squares of 8×8 that fit in registers. All sides are multiples of 8."""
 
+import numpy as np
+
 from napari_patchwise.kernels.jit import Floats, inlined, leaf
 from napari_patchwise.kernels.simd import (
     Vector,
@@ -12,6 +14,9 @@ from napari_patchwise.kernels.simd import (
     transpose,
     zero_square,
 )
+
+LEAST_RIDGE = np.float32(2e-6)
+"""A ridge of this share of the trace keeps an inverse within float32's precision."""
 
 
 @inlined

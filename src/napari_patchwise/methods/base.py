@@ -94,8 +94,8 @@ class Method(BaseModel):
     def resolve(self, scene: Scene) -> Self:
         """Return these settings with the automatic ones chosen. The rest need resolved ones."""
 
-    def sample_pixels(self) -> int | None:
-        """How many pixels `fit` wants to see. None asks for all of them."""
+    def sample_pixels(self, samples: int) -> int | None:
+        """How many pixels `fit` wants, of an image with so many colour samples. None is all."""
         return 0
 
     def fit(self, sample: Sample, team: Team) -> State:
@@ -117,3 +117,8 @@ class Method(BaseModel):
     def _with_defaults(self, **automatic: Any) -> Self:
         chosen = {name: value for name, value in automatic.items() if getattr(self, name) is None}
         return self.model_copy(update=chosen)
+
+    def _resolved(self, *names: str) -> list[Any]:
+        values = [getattr(self, name) for name in names]
+        assert None not in values, "resolve() comes first"
+        return values

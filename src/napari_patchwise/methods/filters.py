@@ -3,13 +3,13 @@
 import math
 from typing import ClassVar, Self
 
-import numpy as np
 from pydantic import Field
 
 from napari_patchwise.box import Box, Shape
+from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods.base import Estimate, Method, Scene, State, expert
 from napari_patchwise.methods.nlmeans import LE_PENNEC_SALMON, NLMeans
-from napari_patchwise.methods.tile import Tile
+from napari_patchwise.methods.tile import Tile, join_blocks
 from napari_patchwise.team import Team
 
 
@@ -30,10 +30,8 @@ class _LocalFilter(Method):
         return self.model_copy(update={"width": width, "depth": depth * volume})
 
     @property
-    def _widths(self) -> tuple[float, float, float]:
-        assert self.width
-        assert self.depth is not None
-        return self.depth, self.width, self.width
+    def _widths(self) -> list[float]:
+        return self._resolved("depth", "width", "width")
 
 
 class Gaussian(_LocalFilter):
@@ -53,13 +51,13 @@ class Gaussian(_LocalFilter):
 
         halo = self.halo(state)
 
-        def blur(band: Box) -> np.ndarray:
+        def blur(band: Box) -> Floats:
             held = band.grown(halo).within(tile.image)
             blurred = gaussian_filter(tile.over(held), self._widths, radius=halo, axes=(1, 2, 3))
-            return blurred[(slice(None), *band.slices(held))]
+            return blurred[:, *band.slices(held)]
 
         bands = box.split_evenly((box.shape[0], max(128, 8 * halo[1]), box.shape[2]))
-        return Estimate(np.concatenate(list(team.map(blur, bands)), axis=2))
+        return Estimate(join_blocks(blur, bands, box, team))
 
 
 class Bilateral(_LocalFilter):

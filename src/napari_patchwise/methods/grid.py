@@ -40,6 +40,17 @@ class Grid:
         count = max(1, side // self.stride[1])
         return overlapping.within(self._all(image)).split_on_grid((1, count, count))
 
+    def around(self, box: Box, image: Box) -> list[NDArray[np.int64]]:
+        """Along each axis, the number of the patch that is most nearly centred on each pixel."""
+        return [
+            np.clip(
+                (np.arange(a, b) - min(width // 2 - step // 2, width - step)) // step, 0, count - 1
+            )
+            for a, b, width, step, count in zip(
+                *box, self.patch, self.stride, self._all(image).stop, strict=True
+            )
+        ]
+
     def starts(self, block: Box, held: Box) -> NDArray[np.int64]:
         """The flat index of the first pixel of each patch of a block, in an array of `held`."""
         corner = tuple(a - b for a, b in zip(self.pixels(block).start, held.start, strict=True))

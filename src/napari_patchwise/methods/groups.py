@@ -9,7 +9,13 @@ from numpy.typing import NDArray
 
 from napari_patchwise.box import Box, Shape
 from napari_patchwise.kernels.jit import Floats
-from napari_patchwise.kernels.matching import EXCLUDED, RUN, RUNS_AT_ONCE, match_patches
+from napari_patchwise.kernels.matching import (
+    EXCLUDED,
+    MOST_CANDIDATES,
+    RUN,
+    RUNS_AT_ONCE,
+    match_patches,
+)
 from napari_patchwise.methods.grid import Grid
 from napari_patchwise.methods.tile import FAR, Tile, TileNoise
 
@@ -25,6 +31,20 @@ class Grouping:
     """The radius of the round search window."""
     size: int
 
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def of(grid: Grid, reach: Shape, size: int) -> "Grouping":
+        """The one grouping with these settings, so that its tables are made once."""
+        return Grouping(grid, reach, size)
+
+    def check(self) -> None:
+        """Refuse a window that has too few patches for a group, or too many to number."""
+        if not self.size <= self.is_candidate.sum() <= len(self.candidates) <= MOST_CANDIDATES:
+            raise ValueError(
+                f"The search window holds {self.is_candidate.sum()} patches. It needs at least the "
+                f"{self.size} of a group, and at most about {MOST_CANDIDATES}. Change its size."
+            )
+
     @property
     def halo(self) -> Shape:
         """A pixel lies in a member, whose reference has other members as far again."""
@@ -32,7 +52,9 @@ class Grouping:
 
     def blocks(self, box: Box, image: Box) -> list[Box]:
         """Blocks of the references whose groups can cover `box`."""
-        return self.grid.blocks(box.grown(self.reach), image, side=64)
+        return self.grid.blocks(
+            box.grown(self.reach), image, min(max(64, 16 * self.grid.stride[1]), 128)
+        )
 
     def reached(self, block: Box) -> Box:
         """The pixels that the groups of a block can touch, and spare ones after each row."""

@@ -164,15 +164,11 @@ class NLMeans(Method):
 
     @property
     def _patch(self) -> Shape:
-        assert self.patch_depth
-        assert self.patch_size
-        return self.patch_depth, self.patch_size, self.patch_size
+        return tuple(self._resolved("patch_depth", "patch_size", "patch_size"))
 
     @property
     def _reach(self) -> Shape:
-        assert self.search_depth
-        assert self.search_size
-        return self.search_depth // 2, self.search_size // 2, self.search_size // 2
+        return tuple(n // 2 for n in self._resolved("search_depth", "search_size", "search_size"))
 
 
 @lru_cache(maxsize=16)

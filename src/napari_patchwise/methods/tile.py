@@ -14,6 +14,7 @@ from napari_patchwise.team import Team
 
 FAR = 1e15
 """A fill so far from any value that no patch which holds it is similar to another."""
+_LEAST_VARIANCE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,25 +23,42 @@ class TileNoise:
 
     autocorrelation: Callable[[int], NDArray[np.floating]] | None = None
     """Takes a radius and gives the correlation at each (dy, dx). None for white noise."""
-    variance_at: Callable[[Floats], Floats] | None = None
-    """The variance at each level, where few photons keep it under 1. None if it is always 1."""
-
-    @property
-    def is_white(self) -> bool:
-        return self.autocorrelation is None
-
-    def correlation(self, lags: NDArray[np.integer]) -> NDArray[np.float64]:
-        """The correlation of pixels `lags` apart. The last axis of `lags` is (dz, dy, dx)."""
-        if self.autocorrelation is None:
-            return np.all(lags == 0, axis=-1).astype(np.float64)
-        radius = int(np.abs(lags[..., 1:]).max())
-        in_plane = self.autocorrelation(radius)[lags[..., 1] + radius, lags[..., 2] + radius]
-        return np.where(lags[..., 0] == 0, in_plane, 0.0)
+    variance_at: Callable[[Floats], NDArray[np.floating]] | None = None
+    """Takes n levels of each sample, and gives the n variances, which few photons keep under 1.
+    None if the variance is always 1."""
 
     @cached_property
     def area(self) -> float:
         """How many pixels it takes to make one independent value: 1 for white noise."""
-        return 1.0 if self.autocorrelation is None else float((self.autocorrelation(3) ** 2).sum())
+        return float((self.lags(3) ** 2).sum())
+
+    @property
+    def is_white(self) -> bool:
+        """Whether the correlation is too weak to be worth its cost."""
+        return self.area < 1.02
+
+    def lags(self, radius: int) -> NDArray[np.floating]:
+        """The correlation at each (dy, dx), however weak."""
+        if self.autocorrelation is None:
+            return np.pad([[1.0]], radius)
+        return self.autocorrelation(radius)
+
+    def correlation(self, lags: NDArray[np.integer]) -> NDArray[np.float64]:
+        """The correlation of pixels `lags` apart. The last axis of `lags` is (dz, dy, dx)."""
+        if self.is_white:
+            return np.all(lags == 0, axis=-1).astype(np.float64)
+        radius = int(np.abs(lags[..., 1:]).max())
+        in_plane = self.lags(radius)[lags[..., 1] + radius, lags[..., 2] + radius]
+        return np.where(lags[..., 0] == 0, in_plane, 0.0)
+
+    def variances(self, levels: Floats) -> Floats:
+        """The variance of patches whose samples have these mean levels, of shape (samples, n)."""
+        if self.variance_at is None:
+            return np.ones(levels.shape[1], np.float32)
+        return np.maximum(self.variance_at(levels), _LEAST_VARIANCE).astype(np.float32)
+
+
+WHITE = TileNoise()
 
 
 @dataclass(frozen=True)
@@ -54,13 +72,13 @@ class Tile:
     noise: TileNoise
 
     @classmethod
-    def whole(cls, values: Floats, noise: TileNoise | None = None) -> "Tile":
+    def whole(cls, values: Floats, noise: TileNoise = WHITE) -> "Tile":
         box = Box.of(values.shape[1:])
-        return cls(np.ascontiguousarray(values, np.float32), box, box, noise or TileNoise())
+        return cls(np.ascontiguousarray(values, np.float32), box, box, noise)
 
     def over(self, box: Box) -> Floats:
         """A view of the values in `box`."""
-        return self.values[(slice(None), *box.slices(self.box))]
+        return self.values[:, *box.slices(self.box)]
 
     def holding(self, values: Floats, box: Box | None = None) -> "Tile":
         """Other values for the same image."""
@@ -95,3 +113,17 @@ def add_blocks(
         add_block(part, reached.start, box.start, sums)
     assert sums is not None
     return sums
+
+
+def join_blocks(
+    work: Callable[[Box], Floats], blocks: Sequence[Box], box: Box, team: Team
+) -> Floats:
+    """Put the values of blocks side by side over `box`. The blocks may reach beyond it."""
+    joined = None
+    for block, values in zip(blocks, team.map(work, blocks), strict=True):
+        if joined is None:
+            joined = np.empty((len(values), *box.shape), np.float32)
+        shared = block.within(box)
+        joined[:, *shared.slices(box)] = values[:, *shared.slices(block)]
+    assert joined is not None
+    return joined

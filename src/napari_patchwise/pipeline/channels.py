@@ -12,7 +12,7 @@ from napari_patchwise.box import Box, Shape
 from napari_patchwise.kernels.guards import GAP_REACH, RIM, fill_gaps, hide_outliers, mark_flat
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods.base import Estimate, Method, State
-from napari_patchwise.methods.tile import Tile, TileNoise
+from napari_patchwise.methods.tile import WHITE, Tile, TileNoise
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.noise.stabilise import Stabiliser
 from napari_patchwise.team import Team
@@ -63,10 +63,18 @@ class Conditioner:
         def autocorrelation(radius: int) -> NDArray[np.floating]:
             return np.mean([model.autocorrelation(radius) for model in models], axis=0)
 
-        follows_level = len(models) == 1 and bool(models[0].gain or models[0].curve)
+        def variance_at(levels: Floats) -> NDArray[np.floating]:
+            pairs = zip(self.stabilisers, levels, strict=True)
+            return sum(stabiliser.remaining_variance(row) for stabiliser, row in pairs) / len(
+                levels
+            )
+
+        is_white = all(model.is_white for model in models)
+        is_constant = not any(model.gain or model.curve for model in models)
+        if is_white and is_constant:
+            return WHITE  # one object, so that the methods' tables for it stay cached
         return TileNoise(
-            None if all(model.is_white for model in models) else autocorrelation,
-            self.stabilisers[0].remaining_variance if follows_level else None,
+            None if is_white else autocorrelation, None if is_constant else variance_at
         )
 
     def halo(self, of_method: Shape) -> Shape:

@@ -129,7 +129,7 @@ def _checked(
         examples = ", ".join(f"{known.__name__}()" for known in METHODS.values())
         raise TypeError(f"method must be one of {examples}; got {method!r}.")
     pixels = math.prod(layout.shape) // layout.channel_count
-    if method.sample_pixels() is None and pixels > MOST_PIXELS_TO_LEARN_FROM:
+    if method.sample_pixels(layout.samples) is None and pixels > MOST_PIXELS_TO_LEARN_FROM:
         raise ValueError(
             f"Learning from all patches is limited to {MOST_PIXELS_TO_LEARN_FROM:,} pixels a "
             f"channel, and this image has {pixels:,}. Set training_patches to a number."
@@ -191,7 +191,7 @@ def _read_sample(
     seed: int,
     team: Team,
 ) -> Sample:
-    pixels = method.sample_pixels()
+    pixels = method.sample_pixels(len(conditioner.noisy_samples))
     if pixels == 0:
         return Sample([], [], seed)
     pixels = pixels or MOST_PIXELS_TO_LEARN_FROM

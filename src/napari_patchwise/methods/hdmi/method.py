@@ -9,7 +9,7 @@ from pydantic import Field
 from napari_patchwise.box import Box, Shape
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.mixture import scatter_noise
-from napari_patchwise.kernels.patches import SPARE_COLUMNS, cover, pieces_of
+from napari_patchwise.kernels.patches import SPARE_COLUMNS, cover
 from napari_patchwise.methods.base import Estimate, Method, Sample, Scene, State, expert
 from napari_patchwise.methods.grid import Grid
 from napari_patchwise.methods.hdmi.em import learn
@@ -72,7 +72,7 @@ class HDMI(Method):
             update={"patch_size": width, "patch_depth": depth, "stride": stride}
         )
 
-    def sample_pixels(self) -> int | None:
+    def sample_pixels(self, samples: int) -> int | None:
         return self.training_patches and min(max(2**20, 4 * self.training_patches), 2**27)
 
     def fit(self, sample: Sample, team: Team) -> State:
@@ -102,9 +102,9 @@ class HDMI(Method):
 
         def denoise(block: Box) -> tuple[Box, Floats]:
             reached = grid.pixels(block).grown((0, 0, 0), (0, 0, SPARE_COLUMNS))
-            values = tile.cut(reached) - state["offsets"][:, None, None, None]
-            pieces = pieces_of((len(values), *grid.patch), values.shape)
-            patches = Patches(values, grid.starts(block, reached), pieces)
+            values, starts = tile.cut(reached), grid.starts(block, reached)
+            patches = Patches.at(values, starts, grid.patch, state["offsets"], tile.noise)
+            pieces = patches.pieces
             shapes, levels = patches.gather()
             sums = np.zeros((len(values) + 1, *reached.shape), np.float32)
             winners = []
@@ -112,7 +112,9 @@ class HDMI(Method):
                 weighed = mixture.weigh(shapes[batch], levels[batch])
                 noise = mixture.expected_noise(weighed, levels[batch])
                 shares = _explained(weighed.distances, pieces.values)
-                scatter_noise(noise, shares, patches.starts[batch], pieces, sums, sums[-1].ravel())
+                if patches.sigmas is not None:
+                    shares[: len(starts[batch])] *= patches.sigmas[batch]
+                scatter_noise(noise, shares, starts[batch], pieces, sums, sums[-1].ravel())
                 winners.append(weighed.best)
             cover(sums[-1], grid.patch)
             best[block.slices(numbers)] = np.concatenate(winners)[: len(patches)].reshape(
@@ -121,24 +123,15 @@ class HDMI(Method):
             return reached, sums
 
         sums = add_blocks(denoise, blocks, box, team)
-        # A pixel belongs to the group of the patch around it.
-        around = [
-            np.clip((np.arange(a, b) - width // 2 + step // 2) // step, first, last - 1) - first
-            for a, b, width, step, first, last in zip(
-                *box, grid.patch, grid.stride, *numbers, strict=True
-            )
-        ]
-        groups = best[np.ix_(*around)]
+        around = zip(grid.around(box, tile.image), numbers.start, strict=True)
+        groups = best[np.ix_(*(indices - first for indices, first in around))]
         maps = {"cluster": groups + 1, "dimension": mixture.dimensions.astype(np.uint16)[groups]}
         return Estimate(tile.over(box) - sums[:-1] / sums[-1], maps)
 
     @property
     def grid(self) -> Grid:
-        assert self.patch_depth
-        assert self.patch_size
-        assert self.stride
-        patch = (self.patch_depth, self.patch_size, self.patch_size)
-        return Grid(patch, (1, self.stride, self.stride))
+        depth, width, stride = self._resolved("patch_depth", "patch_size", "stride")
+        return Grid((depth, width, width), (1, stride, stride))
 
 
 def _explained(distances: Floats, values: int) -> Floats:

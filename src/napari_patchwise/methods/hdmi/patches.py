@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from napari_patchwise.box import Box, Shape
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.mixture import gather_shapes
-from napari_patchwise.kernels.patches import SPARE_COLUMNS, Pieces, pieces_of
+from napari_patchwise.kernels.patches import SPARE_COLUMNS, Pieces, patch_means, pieces_of
 from napari_patchwise.methods.base import Sample
 from napari_patchwise.methods.hdmi.mixture import BATCH, row_length
+from napari_patchwise.methods.tile import TileNoise
 
 
 @dataclass(frozen=True)
@@ -22,14 +23,32 @@ class Patches:
     block: Floats
     starts: NDArray[np.int64]
     pieces: Pieces
+    sigmas: Floats | None
+    """The noise's standard deviation in each patch, if few photons can keep it under 1."""
+
+    @classmethod
+    def at(
+        cls,
+        block: Floats,
+        starts: NDArray[np.int64],
+        patch: Shape,
+        offsets: Floats,
+        noise: TileNoise,
+    ) -> "Patches":
+        """The patches at flat indices of a block, less an offset for each colour."""
+        sigmas = None
+        if noise.variance_at is not None:
+            levels = patch_means(block, starts, pieces_of((1, *patch), block.shape))
+            sigmas = np.sqrt(noise.variances(levels))
+        pieces = pieces_of((len(block), *patch), block.shape)
+        return cls(block - offsets[:, None, None, None], starts, pieces, sigmas)
 
     @classmethod
     def of(cls, sample: Sample, patch: Shape, offsets: Floats) -> "Patches":
-        """All the usable patches of a sample, less an offset for each colour, in random order."""
+        """All the usable patches of a sample, in random order."""
         shape = tuple(map(max, patch, *(crop.box.shape for crop in sample.crops)))
         slot = Box.of(shape).grown((0, 0, 0), (0, 0, SPARE_COLUMNS))
         block = np.concatenate([crop.cut(slot) for crop in sample.crops], axis=1)
-        block -= offsets[:, None, None, None]
         fits = np.zeros((len(sample.crops), *slot.shape), np.bool_)
         is_usable = fits.copy()
         for index, usable in enumerate(sample.usable):
@@ -40,24 +59,27 @@ class Patches:
             is_usable[index][corners.slices()] = usable[corners.slices()] & last
         starts = np.flatnonzero(is_usable if is_usable.any() else fits)
         np.random.default_rng(sample.seed).shuffle(starts)
-        return cls(block, starts, pieces_of((len(block), *patch), block.shape))
+        return cls.at(block, starts, patch, offsets, sample.crops[0].noise)
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, which: slice) -> "Patches":
-        return Patches(self.block, self.starts[which], self.pieces)
+        sigmas = None if self.sigmas is None else self.sigmas[which]
+        return Patches(self.block, self.starts[which], self.pieces, sigmas)
 
     def parts(self, most: int) -> list["Patches"]:
         size = math.ceil(len(self) / math.ceil(len(self) / most) / BATCH) * BATCH
         return [self[start : start + size] for start in range(0, len(self), size)]
 
     def gather(self) -> tuple[Floats, Floats]:
-        """Shapes and levels, with rows of zeros up to a whole number of batches."""
+        """Shapes with unit noise, and levels, with rows of zeros up to a whole number of batches."""
         count = -(-len(self) // BATCH) * BATCH
         shapes = np.zeros((count, row_length(self.pieces.values)), np.float32)
         levels = np.zeros(count, np.float32)
         gather_shapes(self.block, self.starts, self.pieces, shapes, levels)
+        if self.sigmas is not None:
+            shapes[: len(self)] /= self.sigmas[:, None]
         return shapes, levels
 
     def batches(self) -> Iterator[slice]:
