@@ -383,27 +383,20 @@ def add_outer(typing: Any, array: Any, index: Any, a: Any, square: Any) -> Any:
 
 
 @intrinsic
-def invert_square(typing: Any, square: Any) -> Any:
-    """`invert_square(square)`: the inverse of a positive definite square, by Gauss-Jordan."""
+def whiten_square(typing: Any, square: Any) -> Any:
+    """`whiten_square(square)`: L⁻¹, where LLᵀ is a positive definite square's Cholesky form."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rows = cgutils.unpack_tuple(builder, values[0])
-        ones, zeros = (_broadcast(builder, _FLOAT(value), 8) for value in (1.0, 0.0))
+        left = cgutils.unpack_tuple(builder, values[0])
+        right = [ir.Constant(left[0].type, [float(i == j) for j in range(8)]) for i in range(8)]
         for pivot in range(8):
-            replaced = [8 if lane == pivot else lane for lane in range(8)]
-            factors = [_shuffle(builder, row, row, [pivot] * 8) for row in rows]
-            scaled = builder.fdiv(_shuffle(builder, rows[pivot], ones, replaced), factors[pivot])
-            rows = [
-                _llvm(
-                    builder,
-                    "fmuladd",
-                    builder.fneg(factor),
-                    scaled,
-                    _shuffle(builder, row, zeros, replaced),
-                )
-                for row, factor in zip(rows, factors, strict=True)
-            ]
-            rows[pivot] = scaled
-        return context.make_tuple(builder, square, rows)
+            root = _llvm(builder, "sqrt", _shuffle(builder, left[pivot], left[pivot], [pivot] * 8))
+            for rows in (left, right):
+                rows[pivot] = builder.fdiv(rows[pivot], root)
+            for row in range(pivot + 1, 8):
+                factor = builder.fneg(_shuffle(builder, left[pivot], left[pivot], [row] * 8))
+                for rows in (left, right):
+                    rows[row] = _llvm(builder, "fmuladd", factor, rows[pivot], rows[row])
+        return context.make_tuple(builder, square, right)
 
     return square(square), build

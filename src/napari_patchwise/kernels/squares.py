@@ -6,12 +6,12 @@ from napari_patchwise.kernels.jit import Floats, inlined, leaf
 from napari_patchwise.kernels.simd import (
     Vector,
     add_outer,
-    invert_square,
     load,
     load_square,
     store,
     store_square,
     transpose,
+    whiten_square,
     zero_square,
 )
 
@@ -67,32 +67,28 @@ def negate_and_invert(matrix: Floats, panel: Floats, solved: Floats, pivot: Floa
     """
     size = len(matrix)
     for sweep in range(0, size, 8):
-        inverse = invert_square(load_square(matrix, sweep * size + sweep, size))
+        # An update of the form WᵀW keeps the rest positive; one through the pivot's inverse, as
+        # the operator is usually written, loses as many digits as the pivot's condition has.
+        factor = whiten_square(load_square(matrix, sweep * size + sweep, size))
+        store_square(pivot, 0, 8, transpose(factor))
         for column in range(0, size, 8):
-            if column <= sweep:
-                square = load_square(matrix, sweep * size + column, size)
-            else:
-                square = transpose(load_square(matrix, column * size + sweep, size))
-            store_square(panel, column, size, square)
-        store_square(pivot, 0, 8, inverse)
-        for column in range(0, size, 8):
+            at = max(sweep, column) * size + min(sweep, column)
+            square = load_square(matrix, at, size)
+            store_square(matrix, at, size, zero_square())
             if column != sweep:
+                store_square(panel, column, size, square if column < sweep else transpose(square))
                 square = add_product(zero_square(), pivot, 0, panel, column, 8)
                 store_square(solved, column, size, square)
-                if column < sweep:
-                    store_square(matrix, sweep * size + column, size, square)
-                else:
-                    store_square(matrix, column * size + sweep, size, transpose(square))
+        store_square(solved, sweep, size, factor)
+        for at in range(sweep, solved.size, size):
+            store(solved, at, load(solved, at, 8) * -1)
         for at in range(0, panel.size, 8):
-            store(panel, at, load(panel, at, 8) * -1)
-        for row in range(8):
-            store(matrix, (sweep + row) * size + sweep, load(pivot, row * 8, 8) * -1)
+            store(panel, at, load(solved, at, 8) * -1)
         for row in range(0, size, 8):
             for column in range(0, row + 8, 8):
-                if row != sweep and column != sweep:
-                    square = load_square(matrix, row * size + column, size)
-                    square = add_product(square, panel, row, solved, column, 8)
-                    store_square(matrix, row * size + column, size, square)
+                square = load_square(matrix, row * size + column, size)
+                square = add_product(square, panel, row, solved, column, 8)
+                store_square(matrix, row * size + column, size, square)
     for row in range(8, size, 8):
         for column in range(0, row, 8):
             square = transpose(load_square(matrix, row * size + column, size))
