@@ -35,14 +35,20 @@ class _OneBlasThread:
     def __enter__(self) -> None:
         with self._lock:
             if self._runs == 0:
-                self._limit = _thread_pools().limit(limits=1, user_api="blas")
+                self._limit = _apart(lambda: _thread_pools().limit(limits=1, user_api="blas"))
             self._runs += 1
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
             self._runs -= 1
             if self._runs == 0:
-                self._limit.restore_original_limits()
+                _apart(self._limit.restore_original_limits)
+
+
+def _apart(change: Callable[[], _Outcome]) -> _Outcome:
+    """Call on a thread that then ends: threadpoolctl heeds one thread for as long as it lives."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(change).result()
 
 
 _thread_pools = cache(ThreadpoolController)  # the search for libraries takes milliseconds

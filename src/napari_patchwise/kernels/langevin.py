@@ -76,9 +76,11 @@ def sample_weights(
     centres, shared = np.zeros(size, np.float32), np.zeros(size, np.float32)
     force, weights = np.zeros((size, chains), np.float32), np.zeros((size, chains), np.float32)
     pushed, halfway = np.zeros((size, chains), np.float32), np.zeros((size, chains), np.float32)
-    half, spread, burn_in = np.float32(step / 2), np.float32(np.sqrt(step / 2)), steps // 4
+    own, burn_in = np.zeros((size, chains), np.float32), steps // 4
     for member in range(size):
         correlation[member, member] = 1
+        for chain in range(CHAINS):
+            own[member, chain * size + member] = 1
 
     for group in range(len(starts)):
         gather_group(block, starts[group], pieces, patches)
@@ -97,28 +99,34 @@ def sample_weights(
             centres[i], shared[i] = centre * share, overlap * share
             grand += centres[i] * share
             trace += gram[i, i]
-        # Very unlike patches soften the temperature, to keep the inverse within precision.
-        stiffness = step / max(temperature * variances[group], step * LEAST_RIDGE * trace)
+        # Very unlike patches shorten the step, to keep the inverse within precision.
+        beta = temperature * variances[group]
+        stiffness = step / max(beta, step * LEAST_RIDGE * trace)
+        half = np.float32(stiffness * beta / 2)
+        spread = np.sqrt(half)
         energy = values * variances[group]
         for i in range(size):
             for j in range(size):
                 product = gram[max(i, j), min(i, j)] - centres[i] - centres[j] + grand
                 matrix[i, j] = stiffness * product + (i == j)
                 for chain in range(CHAINS):
-                    pull = product - energy * (correlation[i, j] - shared[j])
+                    pull = energy * (shared[j] - correlation[i, j])
                     force[i, chain * size + j] = stiffness * pull
         negate_and_invert(matrix, panel, solved, pivot)
 
         first_mean = group * weights.size
         for at in range(0, weights.size, 8):
-            store(weights, at, splat(0, 8))
-            store(means, first_mean + at, splat(0, 8))
+            # `weights` is λ less the patch's own 1, or bright patches would cancel in `force`.
+            # A chain starts at the group's mean or, as far as it is slowed, at the patch.
+            store(weights, at, load(own, at, 8) * (-2 * half / step))
+            store(means, first_mean + at, load(own, at, 8))
         for index in range(steps):
             counter = np.uint64(seeds[group]) + np.uint64(index) * np.uint64(0x9E3779B97F4A7C15)
             first = np.int64(_next_random(counter) % np.uint64(NORMALS))
             for at in range(0, weights.size, 32):
                 here = load(weights, at, 32)
-                drift = fma(_prior_pull(here, prior), half, here + load(force, at, 32))
+                slope = _prior_pull(here + load(own, at, 32), prior)
+                drift = fma(slope, half, here + load(force, at, 32))
                 store(pushed, at, fma(load(normals, first + at, 32), -spread, 0 - drift))
             multiply(matrix, pushed, halfway)
             counted = np.float32(index >= burn_in) / (steps - burn_in)
