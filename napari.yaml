@@ -1,7 +1,7 @@
 name: napari-patchwise
 display_name: Patchwise
 visibility: public
-categories: [Image Processing, Dataset]
+categories: [Image Processing, Dataset, IO]
 contributions:
   commands:
     - id: napari-patchwise.auto
@@ -25,6 +25,13 @@ contributions:
     - id: napari-patchwise.cells
       title: Generate a noisy fluorescence stack
       python_name: napari_patchwise.viewer.sample:sample_layers
+    - id: napari-patchwise.read
+      title: Open with axes and calibration
+      python_name: napari_patchwise.viewer.opening:get_reader
+  readers:
+    - command: napari-patchwise.read
+      filename_patterns: ["*.zarr", "*.nd2", "*.czi"]
+      accepts_directories: true
   widgets:
     - command: napari-patchwise.auto
       display_name: Auto

@@ -21,10 +21,9 @@ def viewer(make_napari_viewer, qtbot, home):
     viewer = make_napari_viewer(show=True)
     viewer.window.resize(1366, 740)
     yield viewer
-    if hasattr(viewer.window, "_qt_window"):
-        for widget in list(viewer.window.dock_widgets.values()):
-            viewer.window.remove_dock_widget(widget)
-            widget.deleteLater()
+    for widget in list(viewer.window.dock_widgets.values()):
+        viewer.window.remove_dock_widget(widget)
+        widget.deleteLater()
     qtbot.waitUntil(lambda: not our_threads(), timeout=PATIENCE)
     qtbot.wait(10)
 

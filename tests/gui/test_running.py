@@ -49,14 +49,14 @@ def test_cancel_stops_the_threads_and_adds_nothing(widget, viewer, noisy_step, q
     assert (len(viewer.layers), widget.runner.status.text(), threads()) == (1, "Cancelled.", [])
 
 
-@pytest.mark.parametrize("event", ["close the dock", "close the viewer", "delete the layer"])
+@pytest.mark.parametrize("event", ["close the dock", "hide the window", "delete the layer"])
 def test_a_run_ends_with_what_it_needs(widget, viewer, endless, qtbot, threads, event):
     endless(widget)
     if event == "close the dock":
         viewer.window.remove_dock_widget(widget)
         widget.deleteLater()
-    elif event == "close the viewer":
-        viewer.window._qt_window.close()
+    elif event == "hide the window":
+        viewer.window._qt_window.hide()
     else:
         viewer.layers.clear()
         assert widget.runner.status.text() == "Cancelled, as cells was removed."
@@ -70,7 +70,7 @@ def test_a_run_goes_on_in_a_hidden_dock(widget, endless):
     assert widget.runner.worker.is_busy
 
 
-def test_the_process_can_exit_in_mid_run():
+def test_closing_the_viewer_in_mid_run_ends_the_process():
     script = """
 import napari, numpy as np, napari_patchwise as pw
 from napari_patchwise.gui import open_widget
@@ -78,10 +78,9 @@ viewer = napari.Viewer()
 viewer.add_image(np.random.default_rng(0).normal(size=(100, 512, 512)))
 widget = open_widget(viewer, pw.NLMeans)
 widget.setup.settings.set_method(pw.NLMeans(search_size=101))
-widget.runner.worker.progressed.connect(lambda _, stage: stage == "Denoising" and app.exit())
+widget.runner.worker.progressed.connect(lambda _, stage: stage == "Denoising" and viewer.close())
 widget.runner.run_button.click()
-app = napari.qt.get_qapp()
-app.exec()
+napari.run()
 """
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=180)
     assert ended.returncode == 0

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 import tifffile
-from napari.layers import Image
+from napari.layers import Image, Layer
 
 import napari_patchwise as pw
 from napari_patchwise.io import open_image, write_image
 from napari_patchwise.viewer import denoise_layer
 from napari_patchwise.viewer.calibration import find_axes, read_layer, source_file
 from napari_patchwise.viewer.export import files_for
-from napari_patchwise.viewer.opening import open_layer
+from napari_patchwise.viewer.opening import read_layer_data
 
 VOXEL = pytest.approx({"Z": 0.3, "Y": 0.1, "X": 0.1})
 
@@ -74,8 +74,19 @@ def test_the_input_is_never_saved_over(viewer, imagej_file):
         write_image(imagej_file, *files_for([denoised], imagej_file)[imagej_file], overwrite=True)
 
 
+def test_a_streamed_result_opens_again_with_its_calibration(viewer, imagej_file):
+    (source,) = viewer.open(imagej_file, plugin="napari")
+    path = imagej_file.with_name("out.ome.zarr")
+    denoised = denoise_layer(viewer, source, pw.HDMI(groups=2, iterations=2), output=path)[0]
+    viewer.layers.clear()
+    (opened,) = viewer.open(path, plugin="napari-patchwise")
+    assert read_layer(opened).spacing == VOXEL
+    order = [opened.axis_labels.index(axis) for axis in "TZCYX"]
+    np.testing.assert_array_equal(opened.data.transpose(order), denoised.data)
+
+
 def test_the_command_opens_a_calibrated_layer(imagej_file):
-    layer = open_layer(imagej_file)
+    layer = Layer.create(*read_layer_data(imagej_file))
     assert (layer.name, find_axes(layer)[0]) == ("hyperstack", "TZCYX")
     np.testing.assert_allclose(layer.scale, (2.5, 0.3, 1, 0.1, 0.1))
     assert source_file(layer) == imagej_file

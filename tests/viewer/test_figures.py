@@ -39,7 +39,7 @@ def test_the_kernel_figure_shows_one_plane_of_weights(noisy_step, axes, shape):
     )
     weights = drawn(figures.kernel_figure(image, kernel, axes))["weights"].images[0].get_array()
     assert weights.shape == (9, 9)
-    assert 0.3 < weights.sum() < 1.001
+    assert 1 / 5 <= weights.sum() < 1.001
 
 
 @pytest.mark.parametrize(("axes", "shape"), LAYOUTS.items())

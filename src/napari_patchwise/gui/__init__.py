@@ -3,10 +3,11 @@
 from os import PathLike
 
 import napari
+from napari.layers import Layer
 
 from napari_patchwise.gui.widget import PLUGIN, DenoiseWidget, open_widget
 from napari_patchwise.methods import METHODS
-from napari_patchwise.viewer.opening import open_layer
+from napari_patchwise.viewer.opening import read_layer_data
 
 WIDGETS: dict[str, type[DenoiseWidget]] = {
     command: type(f"{method.__name__}Widget", (DenoiseWidget,), {"method_type": method})
@@ -19,7 +20,8 @@ globals().update({widget.__name__: widget for widget in WIDGETS.values()})
 
 def launch(path: str | PathLike[str] | None = None) -> None:
     """Open napari with an image, or else the noisy sample, and the default method's widget."""
-    layer = None if path is None else open_layer(path)  # a bad file must not open a window
+    # Read first: a bad file must not open a window.
+    layer = None if path is None else Layer.create(*read_layer_data(path))
     viewer = napari.Viewer()
     if layer is None:
         viewer.open_sample(PLUGIN, "cells")

@@ -74,6 +74,9 @@ class InputForm(QObject):
             edit.textChanged.connect(self._voxel_changed)
         viewer.layers.selection.events.changed.connect(self._follow_selection)
         self._group: list[Image] = []
+        active = viewer.layers.selection.active
+        if active in LINEAGE and (source := LINEAGE[active].source()) in viewer.layers:
+            self.choice.layer = source
         self._read_layer()
         self._follow_selection()
 

@@ -6,7 +6,7 @@ from qtpy.QtCore import QSignalBlocker, Signal
 from qtpy.QtWidgets import QComboBox, QSizePolicy
 
 from napari_patchwise.gui.controls import set_tip
-from napari_patchwise.viewer.lineage import layers_with_role
+from napari_patchwise.viewer.lineage import LINEAGE, layers_with_role
 
 
 class LayerChoice(QComboBox):
@@ -41,9 +41,12 @@ class LayerChoice(QComboBox):
         for layer in reversed(self._viewer.layers):
             if isinstance(layer, Image) and layer not in passing:
                 self._layers.append(layer)
+        # A result is seldom what is to be denoised.
+        defaults = (index for index, each in enumerate(self._layers) if each not in LINEAGE)
+        index = self._layers.index(chosen) if chosen in self._layers else next(defaults, 0)
         with QSignalBlocker(self):
             self.clear()
             self.addItems([self._none if each is None else each.name for each in self._layers])
-            self.setCurrentIndex(self._layers.index(chosen) if chosen in self._layers else 0)
+            self.setCurrentIndex(index)
         if self.layer is not chosen:
             self.changed.emit()

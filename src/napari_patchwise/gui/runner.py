@@ -106,7 +106,9 @@ class Runner(QWidget):
 
         def show(outputs: list[Output]) -> str:
             add_outputs(setup.viewer, outputs)
-            setup.propose_destination()
+            for job, (_, path) in plans.items():
+                if path and job.layer is setup.input.choice.layer:
+                    setup.propose_destination(job, path)
             self.finished.emit()
             if outputs[0].region is None:
                 self._examiner.start(partial(examine_outputs, outputs), self._show_verdict)

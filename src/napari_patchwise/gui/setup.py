@@ -89,10 +89,9 @@ class Setup(QWidget):
         index = self.viewer.layers.index(job.layer)
         return path.with_name(f"{index}_{file_stem(job.name)}_{path.name}")
 
-    def propose_destination(self) -> None:
-        """Replace the path by one that is still free."""
-        self._proposed_for = None
-        self._offer_destination()
+    def propose_destination(self, job: Job, used: Path) -> None:
+        """Replace the path by one in the same folder that is still free."""
+        self.destination.value = free_destination(job, used.parent)
 
     def set_recipe(self, recipe: Recipe) -> None:
         self.input.set_recipe(recipe)

@@ -24,7 +24,7 @@ from napari_patchwise.pipeline.recipe import Recipe
 
 PLUGIN = "napari-patchwise"
 _MARGIN = 6
-_WIDTH_IN_LETTERS = 54
+_WIDTH_IN_LETTERS = 57
 
 
 def open_widget(viewer: Viewer, method_type: type[Method]) -> "DenoiseWidget":

@@ -90,17 +90,12 @@ def residual_look(job: Job, levels: list[Any], sigma: float) -> tuple[list[Any],
     return levels, look
 
 
-def select(viewer: ViewerModel, layers: Sequence[Layer]) -> None:
-    viewer.layers.selection.active = layers[0] if layers else None
-    viewer.layers.selection.update(layers)
-
-
 def _present(viewer: ViewerModel, denoised: Sequence[Layer]) -> None:
     if LINEAGE[denoised[0]].region:
         denoised[0].blending = COVERING
     for layer in denoised:
         show_instead_of_source(viewer, layer)
-    select(viewer, denoised)
+    viewer.layers.selection = denoised
 
 
 def _layers_of(output: Output, viewer: ViewerModel) -> list[Layer]:

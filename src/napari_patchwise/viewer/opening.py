@@ -1,10 +1,11 @@
 """Show a file as a layer, with its axes and calibration."""
 
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
-from napari.layers import Image
+from napari.types import FullLayerData
 
 from napari_patchwise.io import open_image
 from napari_patchwise.io.names import split_suffix
@@ -13,7 +14,12 @@ from napari_patchwise.viewer.calibration import FILE_KEY
 _LARGEST_TO_LOAD = 2**28
 
 
-def open_layer(path: str | PathLike[str]) -> Image:
+def get_reader(path: str | list[str]) -> Callable[..., list[FullLayerData]] | None:
+    """The reader that napari.yaml offers for the kinds that napari's own does not calibrate."""
+    return (lambda path: [read_layer_data(path)]) if isinstance(path, str) else None
+
+
+def read_layer_data(path: str | PathLike[str]) -> FullLayerData:
     """A small image is read into memory, and a large one as it is looked at."""
     stack = open_image(path)
     levels = stack.pyramid()
@@ -21,14 +27,14 @@ def open_layer(path: str | PathLike[str]) -> Image:
         levels = [np.asarray(stack.data[(slice(None),) * len(stack.axes)])]
     rgb = stack.axes.endswith("S") and stack.length("S") in (3, 4)
     shown = slice(len(stack.axes) - rgb)
-    return Image(
-        levels if len(levels) > 1 else levels[0],
-        multiscale=len(levels) > 1,
-        rgb=rgb,
-        name=split_suffix(Path(path))[0],
-        axis_labels=tuple(stack.axes[shown].replace("S", "C")),
-        scale=stack.scale[shown],
-        translate=stack.translate[shown],
-        units=[unit or "pixel" for unit in stack.units[shown]],
-        metadata={FILE_KEY: str(Path(path).absolute())},
-    )
+    options = {
+        "multiscale": len(levels) > 1,
+        "rgb": rgb,
+        "name": split_suffix(Path(path))[0],
+        "axis_labels": tuple(stack.axes[shown].replace("S", "C")),
+        "scale": stack.scale[shown],
+        "translate": stack.translate[shown],
+        "units": [unit or "pixel" for unit in stack.units[shown]],
+        "metadata": {FILE_KEY: str(Path(path).absolute())},
+    }
+    return levels if len(levels) > 1 else levels[0], options, "image"

@@ -9,7 +9,7 @@ from napari.components import ViewerModel
 
 from napari_patchwise.viewer.geometry import Region, placement
 from napari_patchwise.viewer.job import Job
-from napari_patchwise.viewer.layers import derived_layer, select
+from napari_patchwise.viewer.layers import derived_layer
 from napari_patchwise.viewer.lineage import LINEAGE, layers_with_role
 
 
@@ -42,7 +42,7 @@ def show_overlay(viewer: ViewerModel, role: str, patches: Sequence[Patch]) -> No
         viewer.layers.remove(layer)
     for job, region, data, look in patches:
         viewer.add_layer(derived_layer(job, data, region, role, name=f"{job.name} {role}", **look))
-    select(viewer, selected)
+    viewer.layers.selection = selected
 
 
 def _plain(value: Any) -> Any:

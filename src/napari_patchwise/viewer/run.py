@@ -1,6 +1,7 @@
 """Run a job into memory or into an OME-Zarr, and foresee what that will take."""
 
 import math
+import os
 import re
 import time
 from contextlib import suppress
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 import psutil
 from dask.utils import format_bytes
+from napari.layers import Image
 
 from napari_patchwise.io import Storage, is_taken, stream
 from napari_patchwise.pipeline.fitted import Fitted
@@ -66,16 +68,21 @@ def check_memory(job: Job, region: Region | None) -> None:
         )
 
 
-def free_destination(job: Job) -> Path:
-    """An OME-Zarr that does not exist yet: beside the layer's file, or in the home folder."""
-    if file := opened_from(job.layer):
-        stores = [folder for folder in file.parents if folder.suffix == ".zarr"]
-        folder = (stores[-1] if stores else file).parent
-    else:
-        folder = Path.home() / "napari-patchwise"
+def free_destination(job: Job, folder: Path | None = None) -> Path:
+    """An OME-Zarr that does not exist yet. By default beside the layer's file, or else at home."""
+    folder = folder or _folder_for(job.layer)
     stem = file_stem(f"{job.name} {job.recipe.method.title}")
     names = (f"{stem}{f'_{number}' if number > 1 else ''}.ome.zarr" for number in count(1))
     return next(folder / name for name in names if not is_taken(folder / name))
+
+
+def _folder_for(layer: Image) -> Path:
+    if file := opened_from(layer):
+        stores = [folder for folder in file.parents if folder.suffix == ".zarr"]
+        beside = (stores[-1] if stores else file).parent
+        if os.access(beside, os.W_OK):
+            return beside
+    return Path.home() / "napari-patchwise"
 
 
 def file_stem(name: str) -> str:
