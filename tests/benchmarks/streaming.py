@@ -1,4 +1,4 @@
-"""Peak memory and time of the command on large stacks, and what it adds to the function.
+"""Peak memory and time of the command on large stacks, and what it and dask add to the function.
 
     python tests/benchmarks/streaming.py memory SCRATCH --gigabytes 0.1 1 10 --plane 16384
     python tests/benchmarks/streaming.py overhead SCRATCH --method "auto --effort fast"
@@ -24,17 +24,20 @@ app = cyclopts.App(help=__doc__, help_format="plaintext")
 COMMAND = [sys.executable, "-m", "napari_patchwise"]
 SIDE = 1024
 
-# What a user's script would do in place of the command.
+# Prints the wall and CPU time of a whole process's one call, on an array or on a dask array.
 SCRIPT = """
 import sys, time, tifffile, napari_patchwise as pw
-recipe, source, output = sys.argv[1:]
+recipe, source, kind = sys.argv[1:]
 with tifffile.TiffFile(source) as tiff:
     image, axes = tiff.asarray(), tiff.series[0].axes
+if kind == "lazy":
+    import dask.array as da
+    image = da.from_array(image, (1, -1, -1), name=False)
 method = pw.Recipe.load(recipe).method
-start = time.perf_counter()
-result = pw.denoise(image, method, axes=axes)
-print(time.perf_counter() - start)
-tifffile.imwrite(output, result.image)
+wall, cpu = time.perf_counter(), time.process_time()
+result = pw.denoise(image, method, axes=axes).image
+result = result.compute() if kind == "lazy" else result
+print(time.perf_counter() - wall, time.process_time() - cpu)
 """
 
 
@@ -108,33 +111,34 @@ def memory(
         size, first = 2 * np.prod(shape) / 1e9, first or peak
         print(
             f"| {'×'.join(map(str, shape))} | {size:.2f} | {peak / 1e6:.0f} | {peak / first:.2f} "
-            f"| {wall:.1f} | {cpu:.1f} | {cpu / size:.0f} |"
+            f"| {wall:.1f} | {cpu:.1f} | {cpu / size:.0f} |",
+            flush=True,
         )
 
 
 @app.command
 def overhead(scratch: Path, *, method: str = "auto", repeats: int = 3):
-    """Time the command beside a script that reads, denoises and writes, and beside its call."""
+    """Time the command, from its start to its exit, and a lazy stack, beside the function."""
     print(f"{method}; best wall time of {repeats}, with CPU time in brackets")
-    print("| Stack | Function, s | Script, s | Command, s | To script | To function |")
-    for shape, axes in [((64, 512, 512), "TYX"), ((64, 512, 512), "ZYX"), ((2000, 64, 64), "TYX")]:
+    print("| Stack | Function, s | Command, s | Ratio | Lazy, s | Ratio |")
+    for shape, axes in [((128, 512, 512), "TYX"), ((64, 512, 512), "ZYX"), ((2000, 64, 64), "TYX")]:
         with tempfile.TemporaryDirectory(dir=scratch) as name:
             folder = Path(name)
             recipe, source = warm_up(folder, method, axes), folder / "in.tif"
             write_stack(source, shape, axes)
-            scripts, commands = [], []
+            times = {"function": [], "command": [], "lazy": []}
             for repeat in range(repeats):
-                output = folder / f"{repeat}.tif"
-                commands.append(measure([*COMMAND, "run", recipe, source, "-o", output, "-q"]))
-                scripts.append(measure([sys.executable, "-c", SCRIPT, recipe, source, output]))
-        function = min(float(run[3]) for run in scripts)
-        script, command = min(scripts), min(commands)
-        print(
-            f"| {axes} {'×'.join(map(str, shape))} | {function:.2f} "
-            f"| {script[0]:.2f} ({script[1]:.2f}) | {command[0]:.2f} ({command[1]:.2f}) "
-            f"| {command[0] / script[0]:.2f} | {command[0] / function:.2f} |"
-        )
-    print(f"--help: {min(measure([*COMMAND, '--help'])[0] for _ in range(repeats)):.2f} s")
+                words = [*COMMAND, "run", recipe, source, "-o", folder / f"{repeat}.tif", "-q"]
+                times["command"].append(measure(words)[:2])
+                for kind in ("function", "lazy"):
+                    printed = measure([sys.executable, "-c", SCRIPT, recipe, source, kind])[3]
+                    times[kind].append(tuple(map(float, printed.split())))
+        function, *others = (np.min(runs, axis=0) for runs in times.values())
+        pairs = [function, *(pair for own in others for pair in (own, own / function))]
+        cells = " | ".join(f"{wall:.2f} ({cpu:.2f})" for wall, cpu in pairs)
+        print(f"| {axes} {'×'.join(map(str, shape))} | {cells} |", flush=True)
+    wall, cpu = min(measure([*COMMAND, "--help"])[:2] for _ in range(repeats))
+    print(f"--help: {wall:.2f} ({cpu:.2f}) s")
 
 
 if __name__ == "__main__":

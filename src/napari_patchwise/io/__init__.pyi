@@ -3,7 +3,8 @@ from .batch import Outcome, denoise_files
 from .names import SUFFIXES
 from .outputs import is_taken
 from .read import list_series, open_image
-from .recipes import command_line, load_recipe
+from .recipes import load_recipe
+from .shell import command_line
 from .stack import Stack
 from .storage import Storage
 from .streaming import stream

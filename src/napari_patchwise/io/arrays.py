@@ -5,8 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,30 +13,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from napari_patchwise.box import Box
+from napari_patchwise.io.errors import reading
 from napari_patchwise.pipeline.blocks import BoxArray, grow, overlaps
 
 CACHE_BYTES = 32 << 20
 MAX_CHUNK_BYTES = 4 << 30
 _MAPPED_PIXELS = 1 << 21
-
-
-class UnreadableError(ValueError):
-    """A file that cannot be read, with its name and the cause."""
-
-
-def damaged(path: Path, cause: str) -> UnreadableError:
-    return UnreadableError(f"{path} is truncated or corrupt: {cause}.")
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Name the file in whatever a decoder raises: each library has errors of its own."""
-    try:
-        yield
-    except (UnreadableError, FileNotFoundError, PermissionError, MemoryError):
-        raise
-    except Exception as error:
-        raise damaged(path, str(error).rstrip(".") or type(error).__name__) from error
 
 
 def cast(pixels: np.ndarray, dtype: DTypeLike) -> np.ndarray:

@@ -14,11 +14,11 @@ from napari_patchwise.io.identity import files_under, identify_files
 from napari_patchwise.io.outputs import final_paths, part_paths
 from napari_patchwise.io.read import PathArgument, list_series, open_image
 from napari_patchwise.io.recipes import axes_for, fit_stack
+from napari_patchwise.io.saving import least_bytes
 from napari_patchwise.io.stack import Stack
 from napari_patchwise.io.staging import Inputs, check_free, check_space, partial_path
 from napari_patchwise.io.storage import Storage
 from napari_patchwise.io.streaming import describe_parts, earlier_fit, write_result
-from napari_patchwise.io.write import least_bytes
 from napari_patchwise.pipeline.digest import digest, digest_of_fit
 from napari_patchwise.pipeline.fitted import Fitted
 from napari_patchwise.pipeline.recipe import Recipe, installed_version

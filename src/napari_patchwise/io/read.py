@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 from types import ModuleType
 
-from napari_patchwise.io.arrays import UnreadableError, damaged, reading
+from napari_patchwise.io.errors import UnreadableError, damaged, reading
 from napari_patchwise.io.names import READERS, SUFFIXES, images_in, is_zarr
 from napari_patchwise.io.planes import join_planes
 from napari_patchwise.io.stack import Stack

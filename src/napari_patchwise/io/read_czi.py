@@ -9,7 +9,7 @@ import numpy as np
 from pylibCZIrw import czi
 
 from napari_patchwise.box import Box
-from napari_patchwise.io.arrays import reading
+from napari_patchwise.io.errors import reading
 from napari_patchwise.io.stack import Stack
 from napari_patchwise.io.units import in_one_unit, positive
 from napari_patchwise.pipeline.blocks import BoxArray

@@ -8,7 +8,7 @@ import nd2
 import numpy as np
 
 from napari_patchwise.box import Box
-from napari_patchwise.io.arrays import damaged, reading
+from napari_patchwise.io.errors import damaged, reading
 from napari_patchwise.io.stack import Stack
 from napari_patchwise.io.units import in_one_unit, seconds
 from napari_patchwise.pipeline.blocks import BoxArray

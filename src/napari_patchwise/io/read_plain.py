@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_patchwise.io.arrays import MAX_CHUNK_BYTES, Mapped, damaged
+from napari_patchwise.io.arrays import MAX_CHUNK_BYTES, Mapped
+from napari_patchwise.io.errors import damaged
 from napari_patchwise.io.stack import Stack
 
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"

@@ -14,8 +14,8 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from napari_patchwise.io.arrays import damaged
-from napari_patchwise.io.stack import RECORD_KEY, Stack
+from napari_patchwise.io.errors import damaged
+from napari_patchwise.io.stack import RECORD_KEY, SOFTWARE, Stack
 from napari_patchwise.io.tiff_pixels import file_of, lazy_pixels
 from napari_patchwise.io.units import in_one_unit, positive, seconds
 
@@ -144,10 +144,13 @@ def _tag_resolution(page: Any) -> dict[str, Any]:
 
 def _imagej_header(tiff: tifffile.TiffFile, series: Any) -> dict[str, Any]:
     header = tiff.imagej_metadata or {}
-    sizes = _pixel_sizes(series.keyframe) if "unit" in header else {}
-    if "Z" in series.axes:
-        # ImageJ leaves out a spacing of exactly 1; it also does when it knows none.
-        sizes["Z"] = header.get("spacing")
+    page = series.keyframe
+    # One pixel a centimetre or an inch is what programs write when they know no size.
+    is_placeholder = header.get("unit") in ("cm", "inch") and page.resolution == (1, 1)
+    sizes = _pixel_sizes(page) if "unit" in header and not is_placeholder else {}
+    if "Z" in series.axes and not is_placeholder:
+        # ImageJ leaves out a step of exactly 1, which is a common one. We leave out unknown ones.
+        sizes["Z"] = header.get("spacing", 1 if sizes and page.software != SOFTWARE else None)
     units = {axis: header.get(f"{axis.lower()}unit", header.get("unit")) for axis in sizes}
     labels = header.get("Labels", [])
     labels = [labels] if isinstance(labels, str) else labels

@@ -12,7 +12,8 @@ import numpy as np
 import zarr
 from zarr.storage import LocalStore
 
-from napari_patchwise.io.arrays import MAX_CHUNK_BYTES, Transposed, UnreadableError, damaged
+from napari_patchwise.io.arrays import MAX_CHUNK_BYTES, Transposed
+from napari_patchwise.io.errors import UnreadableError, damaged
 from napari_patchwise.io.names import is_zarr, natural_key
 from napari_patchwise.io.stack import RECORD_KEY, Stack
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari_patchwise.io.units import in_one_unit, seconds
-from napari_patchwise.pipeline.blocks import grow
 
 if TYPE_CHECKING:
     from napari_patchwise.pipeline.recipe import Recipe
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
 #: The name under which an output file holds its record.
 RECORD_KEY = "napari_patchwise"
 RECORD_FORMAT = 1
+SOFTWARE = "napari-patchwise"
 
 
 def make_record(recipe: Recipe, **more: Any) -> dict[str, Any]:
@@ -105,15 +105,6 @@ class Stack:
 
     def pyramid(self) -> list[Any]:
         """Every level as a dask array, finest first."""
-        import dask.array as da
-        import numpy as np
+        from napari_patchwise.pipeline.lazy import as_dask
 
-        def lazy(level: Any) -> Any:
-            if isinstance(level, da.Array):
-                return level
-            plane = [{"Y": 1024, "X": 1024, "S": 4}.get(axis, 1) for axis in self.axes]
-            chunks = getattr(level, "chunks", None) or grow(plane, level.shape, 1)
-            meta = np.empty((0,) * len(self.axes), level.dtype)
-            return da.from_array(level, chunks, name=False, fancy=False, meta=meta)
-
-        return [lazy(level) for level in (self.data, *self.coarser)]
+        return [as_dask(level, self.axes) for level in (self.data, *self.coarser)]

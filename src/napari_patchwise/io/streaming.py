@@ -15,10 +15,10 @@ from napari_patchwise.io.identity import identify
 from napari_patchwise.io.outputs import IMAGE, RESIDUAL, is_zarr_output, part_paths
 from napari_patchwise.io.read import PathArgument, open_image
 from napari_patchwise.io.runners import current_client
+from napari_patchwise.io.saving import blank, save
 from napari_patchwise.io.stack import Stack, make_record
 from napari_patchwise.io.staging import partial_path
 from napari_patchwise.io.storage import Storage
-from napari_patchwise.io.write import blank, save
 from napari_patchwise.methods import Method
 from napari_patchwise.pipeline.blocks import Excerpt
 from napari_patchwise.pipeline.digest import digest, digest_of_fit

@@ -10,7 +10,8 @@ import numpy as np
 import tifffile
 
 from napari_patchwise.box import Shape
-from napari_patchwise.io.arrays import MAX_CHUNK_BYTES, Chunked, Mapped, damaged, reading
+from napari_patchwise.io.arrays import MAX_CHUNK_BYTES, Chunked, Mapped
+from napari_patchwise.io.errors import damaged, reading
 
 
 def file_of(page: Any) -> Path:

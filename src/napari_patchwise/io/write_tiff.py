@@ -16,7 +16,7 @@ import tifffile
 
 from napari_patchwise.box import Box
 from napari_patchwise.io.arrays import Mapped, transposed
-from napari_patchwise.io.stack import RECORD_KEY, Stack
+from napari_patchwise.io.stack import RECORD_KEY, SOFTWARE, Stack
 from napari_patchwise.io.units import micrometres
 
 # Classic TIFF ends at 4 GB, and each plane needs a directory as well as its pixels.
@@ -100,7 +100,7 @@ class TiffSink:
             "dtype": dtype,
             "photometric": "rgb" if is_rgb else "minisblack",
             "bigtiff": size > _CLASSIC_BYTES,
-            "software": "napari-patchwise",
+            "software": SOFTWARE,
         }
         pixel = [stack.spacing.get(axis, 1.0) for axis in "XY"]
         fits_imagej = (

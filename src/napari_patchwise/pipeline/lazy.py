@@ -1,4 +1,4 @@
-"""Apply a fit to a dask array, lazily."""
+"""Apply a fit lazily, as a dask array."""
 
 import itertools
 from functools import partial
@@ -8,10 +8,11 @@ import dask.array as da
 import numpy as np
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
+from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from napari_patchwise.box import Box, Shape
-from napari_patchwise.pipeline.blocks import Excerpt, grow, overlaps
+from napari_patchwise.pipeline.blocks import BoxArray, Excerpt, grow, overlaps
 from napari_patchwise.pipeline.digest import digest_of_fit
 from napari_patchwise.pipeline.result import Result
 
@@ -22,12 +23,35 @@ if TYPE_CHECKING:
 _LEAST_BLOCK_PIXELS = 256**2
 
 
+def as_dask(array: Any, axes: str) -> da.Array:
+    """An array as a dask array, in its own chunks or else in planes. Nothing is read."""
+    if isinstance(array, da.Array):
+        return array
+    plane = [{"Y": 1024, "X": 1024, "S": -1}.get(axis, 1) for axis in axes]
+    chunks = getattr(array, "chunks", None) or plane
+    source = _Uncopied(array) if isinstance(array, np.ndarray) else array
+    meta = np.empty((0,) * len(axes), source.dtype)
+    return da.from_array(source, tuple(chunks), name=False, fancy=False, meta=meta)
+
+
+class _Uncopied(BoxArray):
+    """dask copies a numpy array that it is given, and so would read a whole memory map."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        super().__init__(array.shape, array.dtype)
+        self._array = array
+
+    def read(self, box: Box) -> np.ndarray:
+        return np.array(self._array[box.slices()], self.dtype)
+
+
 def apply_lazily(fitted: "Fitted", image: Any, *, axes: str, tile: int | None) -> Result:
     """Return a result of dask arrays, in chunks of one tile.
 
     Each tile depends on just the input chunks that it and its halo touch, whatever their size.
     `map_overlap` would rechunk first, and then read every neighbouring chunk whole.
     """
+    image = as_dask(image, axes)
     step = fitted.tile_shape(image.shape, axes, tile)
     if tile is None:
         # Frames stay apart where the input keeps them apart, so that viewing one computes one.
@@ -39,10 +63,12 @@ def apply_lazily(fitted: "Fitted", image: Any, *, axes: str, tile: int | None) -
     # One node for the fit, so that it travels to each worker once.
     graph: dict[Any, Any] = {f"fit-{name}": DataNode(f"fit-{name}", fitted)}
     indices = list(np.ndindex(*map(len, chunks)))
+    # With fewer tiles than cores, dask alone would leave some idle.
+    options = {"axes": axes, "tile": tile, "workers": max(CPU_COUNT // len(indices), 1)}
     for index, box in zip(indices, extent.split_on_grid(step), strict=True):
         held = box.grown(halo).within(extent)
         touched = list(overlaps(held, edges))
-        work = partial(_denoise, image.shape, axes, tile, box, held, [at[1:] for at in touched])
+        work = partial(_denoise, image.shape, options, box, held, [at[1:] for at in touched])
         inputs = List(*(TaskRef((image.name, *at[0])) for at in touched))
         graph[(name, *index)] = Task((name, *index), work, TaskRef(f"fit-{name}"), inputs)
     tiles = HighLevelGraph.from_collections(name, graph, [image])
@@ -65,8 +91,7 @@ def apply_lazily(fitted: "Fitted", image: Any, *, axes: str, tile: int | None) -
 
 def _denoise(
     shape: Shape,
-    axes: str,
-    tile: int | None,
+    options: dict[str, Any],
     box: Box,
     held: Box,
     places: list[Any],
@@ -77,5 +102,5 @@ def _denoise(
     for chunk, (in_chunk, in_held) in zip(chunks, places, strict=True):
         pixels[in_held] = chunk[in_chunk]
     source = Excerpt(pixels, held, shape)
-    result = fitted.apply(source, axes=axes, region=box.slices(), tile=tile, workers=1)
+    result = fitted.apply(source, region=box.slices(), **options)
     return {"image": result.image, **result.maps}
