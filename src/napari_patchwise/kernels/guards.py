@@ -3,11 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.kernels.jit import Floats, kernel
+from napari_patchwise.kernels.jit import Floats, helper, kernel
 
 GAP_REACH = 3
 RIM = 3
 """How far a flat region extends past its last whole square, to follow a curved outline."""
+LINE = 16
+"""The length of the shortest constant line that noise does not explain, unless it is sparse."""
 _OUTLIER_SIGMAS = np.float32(5)
 
 
@@ -70,6 +72,32 @@ def mark_flat(plane: Floats, side: int, kept: NDArray[np.bool_]) -> None:
                     inside = 0 <= row < height and 0 <= column < width
                     if inside and not steps[row, column] and plane[row, column] == plane[y, x]:
                         steps[row, column] = step + 1
+
+
+@kernel
+def mark_lines(plane: Floats, kept: NDArray[np.bool_]) -> None:
+    """Mark each run of `LINE` equal values in a row or a column: padding too thin for a square."""
+    height, width = plane.shape
+    # Any such run holds two equal neighbours that start at a multiple of `LINE` − 1.
+    for y in range(height):
+        for x in range(0, width - 1, LINE - 1):
+            if plane[y, x] == plane[y, x + 1]:
+                _mark_run(plane[y], x, kept[y])
+    for y in range(0, height - 1, LINE - 1):
+        for x in range(width):
+            if plane[y, x] == plane[y + 1, x]:
+                _mark_run(plane[:, x], y, kept[:, x])
+
+
+@helper
+def _mark_run(line: Floats, at: int, kept: NDArray[np.bool_]) -> None:
+    first = last = at
+    while first > max(at - LINE, 0) and line[first - 1] == line[at]:
+        first -= 1
+    while last < min(at + LINE, len(line) - 1) and line[last + 1] == line[at]:
+        last += 1
+    for index in range(first, last + 1 if last - first + 1 >= LINE else first):
+        kept[index] = True
 
 
 @kernel

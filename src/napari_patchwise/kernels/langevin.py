@@ -104,7 +104,11 @@ def sample_weights(
         stiffness = step / max(beta, step * LEAST_RIDGE * trace)
         half = np.float32(stiffness * beta / 2)
         spread = np.sqrt(half)
-        energy = values * variances[group]
+        # The patches' own spread bounds the noise. With more, the risk would pay for negative
+        # weights on the patch itself, and these amplify its noise.
+        energy = min(
+            values * variances[group], 1.25 * (trace - size * grand) / (size - shared.sum())
+        )
         for i in range(size):
             for j in range(size):
                 product = gram[max(i, j), min(i, j)] - centres[i] - centres[j] + grand

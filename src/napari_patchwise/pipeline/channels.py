@@ -9,7 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_patchwise.box import Box, Shape
-from napari_patchwise.kernels.guards import GAP_REACH, RIM, fill_gaps, hide_outliers, mark_flat
+from napari_patchwise.kernels.guards import (
+    GAP_REACH,
+    LINE,
+    RIM,
+    fill_gaps,
+    hide_outliers,
+    mark_flat,
+    mark_lines,
+)
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods.base import Estimate, Method, State
 from napari_patchwise.methods.tile import WHITE, Tile, TileNoise
@@ -18,7 +26,9 @@ from napari_patchwise.noise.stabilise import Stabiliser
 from napari_patchwise.team import Team
 
 _FLAT_SIDE = 5
-_FLAT_SIDE_IF_SPARSE = 24
+_FLAT_SIDES_IF_SPARSE = (24, 96)
+# Past this many σ, float32 has no digits left for noise.
+_MOST_SIGMAS = 2.0**24
 _SUMMARY_PIXELS = 2**16
 
 
@@ -43,8 +53,7 @@ class Conditioner:
         rows = [_some_rows(sample) for sample in crops]
         finite = [values[np.isfinite(values)] for values in rows]
         levels = tuple(float(np.median(values)) if values.size else 0.0 for values in finite)
-        sparse = any(map(_has_short_runs, rows))
-        return cls(tuple(noise), levels, _FLAT_SIDE_IF_SPARSE if sparse else _FLAT_SIDE)
+        return cls(tuple(noise), levels, max(map(_flat_side, rows)))
 
     @cached_property
     def noisy_samples(self) -> list[int]:
@@ -79,15 +88,15 @@ class Conditioner:
 
     def halo(self, of_method: Shape) -> Shape:
         """Widen a method's halo by the pixels that the guards look at."""
-        widths = (max(n + GAP_REACH + 1, self.flat_side + RIM) for n in of_method[1:])
+        widths = (max(n + GAP_REACH + 1, self.flat_side + RIM, LINE) for n in of_method[1:])
         return (of_method[0], *widths)
 
     def contrast(self, crops: Sequence[Sequence[Floats]]) -> float:
         """The standard deviation of the signal, in units of the noise's."""
         variances = []
         for index, stabiliser in zip(self.noisy_samples, self.stabilisers, strict=True):
-            values = _some_rows(crops[index])
-            values = stabiliser.forward(values[np.isfinite(values)])
+            values = _stabilised(stabiliser, _some_rows(crops[index]))
+            values = values[~np.isnan(values)]
             variances.append(values.var(dtype=np.float64) if values.size else 0)
         return float(np.sqrt(max(np.mean(variances) - 1, 1e-4)))
 
@@ -98,10 +107,15 @@ class Conditioner:
         for sample, index in enumerate(self.noisy_samples):
             for z, plane in enumerate(raw[index]):
                 plane = np.require(plane, requirements="CW")  # one type, so one compilation
-                marks = np.logical_not(np.isfinite(plane), out=kept[sample, z])
-                filled = fill_gaps(plane, self.levels[index]) if marks.any() else plane
+                unit = _stabilised(self.stabilisers[sample], plane)
+                marks = np.isnan(unit, out=kept[sample, z])
+                if marks.any():
+                    level = _stabilised(self.stabilisers[sample], np.array([self.levels[index]]))
+                    unit = fill_gaps(unit, float(np.nan_to_num(level[0])))
                 mark_flat(plane, self.flat_side, marks)
-                hide_outliers(self.stabilisers[sample].forward(filled), values[sample, z], marks)
+                if self.flat_side == _FLAT_SIDE:
+                    mark_lines(plane, marks)
+                hide_outliers(unit, values[sample, z], marks)
         return Tile(values, box, image, self.tile_noise), kept
 
     def __getstate__(self) -> dict[str, Any]:
@@ -168,7 +182,22 @@ def _some_rows(crops: Sequence[Floats]) -> Floats:
     return np.concatenate([crop.reshape(-1, crop.shape[-1])[::step].ravel() for crop in crops])
 
 
-def _has_short_runs(values: Floats) -> bool:
-    """Whether equal neighbours are part of the noise, as where photons are counted one by one."""
+def _stabilised(stabiliser: Stabiliser, raw: Floats) -> Floats:
+    """Values with unit noise, and NaN for those that are not finite or too large to have any."""
+    with np.errstate(over="ignore"):
+        unit = stabiliser.forward(raw)
+    np.copyto(unit, np.nan, where=np.abs(unit) > _MOST_SIGMAS)
+    return unit
+
+
+def _flat_side(values: Floats) -> int:
+    """Larger where equal neighbours are part of the noise, as when photons come one by one."""
     runs = np.diff(np.flatnonzero(values[1:] != values[:-1]))
-    return bool(runs[(runs >= _FLAT_SIDE) & (runs <= 2 * _FLAT_SIDE)].sum() > 0.02 * values.size)
+    is_long = runs >= _FLAT_SIDE
+    short = runs[is_long & (runs <= 2 * _FLAT_SIDE)]
+    before_photons = runs[:-2][is_long[:-2] & (runs[1:-1] == 1) & is_long[2:]]
+    if short.sum() <= 0.02 * values.size and len(before_photons) <= max(8, 0.05 * len(runs)):
+        return _FLAT_SIDE
+    # A square that would hold 20 photons is never empty by chance.
+    pixels_a_photon = np.median(before_photons) / np.log(2) if len(before_photons) else 0
+    return int(np.clip(np.sqrt(20 * pixels_a_photon), *_FLAT_SIDES_IF_SPARSE))

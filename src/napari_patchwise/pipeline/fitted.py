@@ -1,5 +1,6 @@
 """A fitted denoiser: the same model for every tile, frame and file."""
 
+import math
 import os
 import warnings
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import psutil
 
 from napari_patchwise.box import Box, Shape
 from napari_patchwise.kernels.jit import Floats
@@ -74,7 +76,7 @@ class Fitted:
     ) -> Result:
         """`apply`, as one step of a longer run."""
         layout = self.layout(image.shape, axes)
-        if region is None and is_lazy(image):
+        if region is None and (is_lazy(image) or not _fits_in_memory(layout)):
             from napari_patchwise.pipeline.lazy import apply_lazily  # dask is slow to import
 
             team.advance()
@@ -173,3 +175,7 @@ class Fitted:
         if len(axes) < dimensions and not self.q_holds_channels and set(axes) <= set("QYX"):
             return axes.rjust(dimensions, "Q")
         return axes
+
+
+def _fits_in_memory(layout: Layout) -> bool:
+    return 4 * math.prod(layout.shape) <= psutil.virtual_memory().total / 2

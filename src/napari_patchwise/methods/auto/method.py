@@ -10,12 +10,17 @@ from napari_patchwise.methods.auto import scales
 from napari_patchwise.methods.auto.colours import mixed, principal_colours, rotated
 from napari_patchwise.methods.auto.passes import Pass, halo_of, refine
 from napari_patchwise.methods.auto.schedules import Effort, passes_for
+from napari_patchwise.methods.auto.spots import SPOT_HALO, keep_spots
 from napari_patchwise.methods.base import Estimate, Method, Sample, Scene, State, expert, odd
 from napari_patchwise.methods.hdmi.method import HOUDARD_BOUVEYRON_DELON
 from napari_patchwise.methods.nlmeans import LE_PENNEC_SALMON
 from napari_patchwise.methods.tile import Tile
 from napari_patchwise.team import Team
 
+_HERBRETEAU_KERVRANN = (
+    "S. Herbreteau and C. Kervrann, Linear Combinations of Patches are Unreasonably Effective "
+    "for Single-Image Denoising, IEEE Transactions on Image Processing 33, 2024"
+)
 _SMALLEST_COARSE_SIDE = 24
 
 
@@ -29,8 +34,7 @@ class Auto(Method):
     title: ClassVar[str] = "Auto"
     command: ClassVar[str] = "auto"
     citation: ClassVar[str] = (
-        f"{LE_PENNEC_SALMON}; S. Herbreteau and C. Kervrann, NL-Ridge and LIChI; "
-        f"{HOUDARD_BOUVEYRON_DELON}"
+        f"{LE_PENNEC_SALMON}; {_HERBRETEAU_KERVRANN}; {HOUDARD_BOUVEYRON_DELON}"
     )
 
     effort: Effort = "balanced"
@@ -63,13 +67,14 @@ class Auto(Method):
         return {"colours": principal_colours(sample.crops)} if sample.crops else {}
 
     def halo(self, state: State) -> Shape:
-        return self._halo(scale=0)
+        return tuple(np.add(self._halo(scale=0), SPOT_HALO).tolist())
 
     def apply(self, tile: Tile, box: Box, state: State, team: Team) -> Estimate:
-        if "colours" not in state:
-            return Estimate(self._denoise(tile, box, 0, team).values)
-        components = self._denoise(rotated(tile, state["colours"]), box, 0, team)
-        return Estimate(mixed(components.values, state["colours"].T))
+        wide, colours = box.grown(SPOT_HALO).within(tile.image), state.get("colours")
+        components = tile if colours is None else rotated(tile, colours)
+        values = self._denoise(components, wide, 0, team.part(0.97)).values
+        estimate = tile.holding(values if colours is None else mixed(values, colours.T), wide)
+        return Estimate(keep_spots(tile, estimate, box, team.part(0.03)))
 
     def _denoise(self, noisy: Tile, box: Box, scale: int, team: Team) -> Tile:
         if scale + 1 == self.scales:
