@@ -7,12 +7,11 @@ import numpy as np
 import psutil
 import pytest
 from distributed import Client, LocalCluster
+from small_stacks import MIXTURE, QUICK, ramp, same
 
 import napari_patchwise as pw
 from napari_patchwise import io
 from napari_patchwise.cli import main
-
-QUICK = pw.NLMeans(patch_size=3, search_size=5)
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +75,15 @@ def test_the_command_takes_a_scheduler(tmp_path, client, volume, name):
     np.testing.assert_allclose(io.open_image(tmp_path / name).data, expected, atol=1e-3)
     assert tasks_run(client, "loads") == sent + 1
     assert tasks_run(client, "run") > blocks + 8
+
+
+def test_the_default_method_and_maps_travel(tmp_path, client):
+    data = ramp((2, 40, 50, 3))
+    for method in (pw.Auto(), MIXTURE):
+        expected, path = pw.denoise(data, method, axes="TYXS"), tmp_path / f"{method.command}.zarr"
+        parts = io.stream(expected.fitted, io.Stack(data, "TYXS"), path, io.Storage(maps=True))
+        for name, pixels in {"image": expected.image, **expected.maps}.items():
+            same(parts[name].data, pixels)
 
 
 def test_a_cancelled_run_resumes(tmp_path, client, volume):

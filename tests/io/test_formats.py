@@ -233,6 +233,21 @@ def test_print_resolution_is_no_voxel_size(tmp_path):
     assert io.open_image(tmp_path / "a.tif").spacing == {}
 
 
+@pytest.mark.parametrize(
+    ("unit", "per_unit", "expected"), [("um", 10, {"Z": 1, "Y": 0.1, "X": 0.1}), ("cm", 1, {})]
+)
+def test_sizes_that_imagej_leaves_unsaid(tmp_path, unit, per_unit, expected):
+    options = {"resolution": (per_unit, per_unit), "metadata": {"axes": "ZYX", "unit": unit}}
+    tifffile.imwrite(tmp_path / "a.tif", pixels((2, 8, 8)), imagej=True, **options)
+    assert io.open_image(tmp_path / "a.tif").spacing == expected
+
+
+def test_an_unknown_z_step_stays_unknown(tmp_path):
+    plane = {"Y": 0.1, "X": 0.1}
+    io.write_image(tmp_path / "a.tif", io.Stack(pixels((2, 8, 8)), "ZYX", plane, "µm"))
+    assert io.open_image(tmp_path / "a.tif").spacing == plane
+
+
 def test_several_series_are_never_cut_to_the_first(tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.ome.tif") as tiff:
         for size in (8, 12):

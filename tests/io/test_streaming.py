@@ -1,4 +1,4 @@
-"""Streaming and lazy results give the pixels of a run in memory, and lose nothing."""
+"""Streaming gives the pixels of a run in memory, and loses nothing."""
 
 import errno
 import threading
@@ -7,35 +7,13 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from small_stacks import MIXTURE, QUICK, ramp, same
 
 import napari_patchwise as pw
 from napari_patchwise import io
+from napari_patchwise.cli import main
 from napari_patchwise.io import staging, write_tiff, write_zarr
-
-QUICK = pw.NLMeans(patch_size=3, search_size=5)
-MIXTURE = pw.HDMI(patch_size=4, groups=3, training_patches=2000)
-
-
-def ramp(shape, seed=0):
-    noise = np.random.default_rng(seed).normal(0, 20, shape)
-    return (np.linspace(300, 900, shape[-2])[:, None] + noise).astype("uint16")
-
-
-def same(actual, expected):
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=0.02)
-
-
-class Counted:
-    """An array that records the pixels read from it."""
-
-    def __init__(self, data):
-        self.data, self.shape, self.dtype, self.ndim = data, data.shape, data.dtype, data.ndim
-        self.read = 0
-
-    def __getitem__(self, key):
-        part = self.data[key]
-        self.read += part.size
-        return part
+from napari_patchwise.methods import METHODS
 
 
 @pytest.fixture(scope="module")
@@ -56,38 +34,6 @@ def stop_at(limit):
 def chunk_dates(folder):
     files = [file for file in folder.rglob("*") if file.is_file() and file.name.isdigit()]
     return {file.relative_to(folder): file.stat().st_mtime_ns for file in files}
-
-
-@pytest.mark.parametrize("chunks", [(1, 2, 90, 70), (9, 1, 7, 300), -1, ((2, 7), 2, (1, 89), 13)])
-@pytest.mark.parametrize("tile", [None, 40])
-def test_dask_result_is_lazy_and_equal_whatever_the_chunks(chunks, tile):
-    data = ramp((9, 2, 90, 70))
-    fitted = pw.fit(data, QUICK, axes="ZCYX")
-    counted = Counted(data)
-    lazy = da.from_array(counted, chunks, meta=data[:0])
-    result = fitted.apply(lazy, tile=tile)
-    assert isinstance(result.residual, da.Array)
-    assert counted.read == 0
-    same(result.image.compute(), fitted.apply(data).image)
-    assert counted.read == data.size
-
-
-def test_lazy_maps_of_rgb_lack_the_sample_axis():
-    data = ramp((60, 50, 3))
-    fitted = pw.fit(data, MIXTURE, axes="YXS", noise=20)
-    lazy, eager = fitted.apply(da.from_array(data, (25, 25, 1)), tile=32), fitted.apply(data)
-    same(lazy.image, eager.image)
-    np.testing.assert_array_equal(lazy.maps["cluster"], eager.maps["cluster"])
-
-
-def test_a_huge_dask_array_is_fitted_from_a_sample():
-    counted = Counted(np.broadcast_to(ramp((512, 512)), (4000, 512, 512)))
-    lazy = da.from_array(counted, (1, 512, 512), name=False, meta=np.empty((0, 0, 0), "uint16"))
-    result = pw.denoise(lazy, QUICK, axes="TYX", noise=20)
-    assert counted.read < 0.02 * lazy.size
-    counted.read = 0
-    assert result.image[2500].compute().std() < lazy[0].std()
-    assert counted.read == 2 * 512**2
 
 
 @pytest.mark.parametrize("kind", ["numpy", "memmap", "zarr", "dask"])
@@ -117,6 +63,38 @@ def test_stream_equals_the_run_in_memory(tmp_path, frames, kind):
     assert parts["image"].recipe == fitted.recipe
     assert fractions == sorted(fractions)
     assert fractions[-1] == 1
+
+
+@pytest.mark.parametrize("method", METHODS.values())
+def test_python_the_command_and_dask_give_the_same_pixels(tmp_path, method):
+    data = ramp((2, 40, 600))
+    settings = MIXTURE if method is pw.HDMI else method()
+    expected = pw.denoise(data, settings, axes="TYX", seed=3)
+    expected.recipe.save(tmp_path / "recipe.yaml")
+    io.write_image(tmp_path / "in.tif", io.Stack(data, "TYX"))
+    for name in ("out.tif", "out.zarr"):
+        words = ["run", tmp_path / "recipe.yaml", tmp_path / "in.tif", "-o", tmp_path / name]
+        assert main(list(map(str, words))) == 0
+        same(io.open_image(tmp_path / name).data, expected.image)
+    lazy = da.from_array(data, (1, 30, 170))
+    same(pw.denoise(lazy, settings, axes="TYX", seed=3, tile=300).image, expected.image)
+
+
+def test_narrow_deep_tiles_stream_as_they_are(tmp_path, monkeypatch):
+    """Blocks that differ from the function's tiles would compute more of their halos."""
+    data, apply, regions = ramp((12, 150, 130)), pw.Fitted.apply, []
+    expected = pw.denoise(data, pw.Auto(effort="fast"), axes="ZYX", noise=20)
+
+    def note_region(*arguments, **options):
+        regions.append(data[options["region"]].shape)
+        return apply(*arguments, **options)
+
+    monkeypatch.setattr(pw.Fitted, "tile_shape", lambda *_: (12, 90, 90))
+    monkeypatch.setattr(pw.Fitted, "apply", note_region)
+    monkeypatch.setattr(write_zarr, "_MIN_CHUNK_PIXELS", 1)
+    stored = io.stream(expected.fitted, io.Stack(data, "ZYX"), tmp_path / "out.zarr")["image"]
+    same(stored.data, expected.image)
+    assert regions == [(12, 75, 65)] * 4
 
 
 def test_changes_to_a_copy_on_write_map_are_streamed(tmp_path, frames):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from napari_patchwise.io.arrays import Mapped
 from napari_patchwise.io.units import in_one_unit, seconds
 
 if TYPE_CHECKING:
@@ -107,4 +108,4 @@ class Stack:
         """Every level as a dask array, finest first."""
         from napari_patchwise.pipeline.lazy import as_dask
 
-        return [as_dask(level, self.axes) for level in (self.data, *self.coarser)]
+        return [as_dask(Mapped.of(level), self.axes) for level in (self.data, *self.coarser)]
