@@ -25,12 +25,21 @@ class Pieces(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def pieces_of(patch: Shape, block: Shape) -> Pieces:
+def window_of(patch: Shape, tapered: bool = False) -> tuple[Floats, ...]:
+    """Along each axis of a patch, how much each of its pixels counts in the average."""
+    phases = (np.pi * (np.arange(width) + 0.5) / width for width in patch)
+    return tuple((np.sin(phase) ** tapered).astype(np.float32) for phase in phases)
+
+
+@lru_cache(maxsize=256)
+def pieces_of(patch: Shape, block: Shape, tapered: bool = False) -> Pieces:
     """Describe a (samples, Z, Y, X) patch in a block of that many dimensions."""
     starts = np.argwhere(np.ones((*patch[:3], -(-patch[3] // 8)))) * (1, 1, 1, 8)
-    masks = starts[:, 3:] + np.arange(8) < patch[3]
+    planes, rows, columns = window_of(patch[1:], tapered)
+    lanes = np.pad(columns, (0, 8))[starts[:, 3:] + np.arange(8)]
+    masks = planes[starts[:, 1:2]] * rows[starts[:, 2:3]] * lanes
     offsets, columns = (np.ravel_multi_index(tuple(starts.T), shape) for shape in (block, patch))
-    return Pieces(offsets, columns, masks.astype(np.float32), int(np.prod(patch)))
+    return Pieces(offsets, columns, masks, int(np.prod(patch)))
 
 
 @inlined
@@ -79,13 +88,14 @@ def scatter(
 
 
 @kernel
-def cover(corners: Floats, patch: Shape) -> None:
+def cover(corners: Floats, window: tuple[Floats, ...]) -> None:
     """Spread weights, filed under the first pixels of (Z, Y, X) patches, over those patches.
 
     No patch may reach the spare columns of `corners`.
     """
     _, height, width = corners.shape
-    for extent, step in ((patch[0], height * width), (patch[1], width), (patch[2], 1)):
+    for taps, step in ((window[0], height * width), (window[1], width), (window[2], 1)):
+        extent = len(taps)
         if extent == 1:
             continue
         margin = (extent - 1) * step
@@ -93,9 +103,9 @@ def cover(corners: Floats, patch: Shape) -> None:
         for at in range(0, corners.size - 7, 8):
             store(source, margin + at, load(corners, at, 8))
         for at in range(0, corners.size - 7, 8):
-            covering = load(source, at, 8)
+            covering = load(source, at, 8) * peek(taps, 0)
             for tap in range(1, extent):
-                covering += load(source, at + tap * step, 8)
+                covering = fma(load(source, at + tap * step, 8), peek(taps, tap), covering)
             store(corners, at, covering)
 
 

@@ -83,6 +83,8 @@ class Method(BaseModel):
     title: ClassVar[str]
     command: ClassVar[str]
     citation: ClassVar[str]
+    is_linear: ClassVar[bool] = False
+    """Whether the method is a fixed average, which needs no even noise and keeps means as is."""
     fit_share: ClassVar[float] = 0.05
     """Roughly how much of a run on one 512×512 image goes into fitting, for the progress bar."""
 

@@ -39,6 +39,7 @@ class Gaussian(_LocalFilter):
 
     title: ClassVar[str] = "Gaussian"
     command: ClassVar[str] = "gaussian"
+    is_linear: ClassVar[bool] = True
 
     def resolve(self, scene: Scene) -> Self:
         return self._with_width(scene, 1.5 / math.sqrt(scene.contrast))

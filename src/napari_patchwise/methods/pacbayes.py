@@ -12,7 +12,7 @@ from pydantic import Field, field_validator
 from napari_patchwise.box import Box, Shape
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.langevin import CHAINS, NORMALS, sample_weights, spread_estimates
-from napari_patchwise.kernels.patches import cover, patch_means, pieces_of
+from napari_patchwise.kernels.patches import cover, patch_means, pieces_of, window_of
 from napari_patchwise.methods.base import Estimate, Method, Sample, Scene, State, expert, odd
 from napari_patchwise.methods.grid import Grid
 from napari_patchwise.methods.groups import Grouping, candidate_correlations
@@ -103,7 +103,7 @@ class PACBayes(Method):
             spread_estimates(
                 values, starts, pieces, means, sums, sums[samples:-1], sums[-1].ravel()
             )
-            cover(sums[-1], grid.patch)
+            cover(sums[-1], window_of(grid.patch))
             return grouping.reached(block), sums
 
         sums = add_blocks(estimate, grouping.blocks(wide, tile.image), wide, team)

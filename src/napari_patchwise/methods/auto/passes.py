@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_patchwise.box import Box, Shape
 from napari_patchwise.kernels.jit import Floats
-from napari_patchwise.kernels.patches import cover, patch_means, pieces_of
+from napari_patchwise.kernels.patches import cover, patch_means, pieces_of, window_of
 from napari_patchwise.kernels.ridge import ridge_noise
 from napari_patchwise.methods.groups import Grouping, candidate_correlations
 from napari_patchwise.methods.tile import Tile, add_blocks
@@ -78,7 +78,7 @@ def _noise(
                 noise,
                 weights.reshape(-1),
             )
-            cover(weights, grid.patch)
+            cover(weights, window_of(grid.patch))
         return reached, sums.reshape(-1, *reached.shape)
 
     sums = add_blocks(aggregate, grouping.blocks(box, noisy.image), box, team)

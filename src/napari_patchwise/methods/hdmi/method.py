@@ -104,7 +104,8 @@ class HDMI(Method):
             reached = grid.pixels(block).grown((0, 0, 0), (0, 0, SPARE_COLUMNS))
             values, starts = tile.cut(reached), grid.starts(block, reached)
             patches = Patches.at(values, starts, grid.patch, state["offsets"], tile.noise)
-            pieces = patches.pieces
+            # A pixel is estimated best by the patches that surround it.
+            pieces = pieces_of((len(values), *grid.patch), values.shape, tapered=True)
             shapes, levels = patches.gather()
             sums = np.zeros((len(values) + 1, *reached.shape), np.float32)
             winners = []
@@ -116,7 +117,7 @@ class HDMI(Method):
                     shares[: len(starts[batch])] *= patches.sigmas[batch]
                 scatter_noise(noise, shares, starts[batch], pieces, sums, sums[-1].ravel())
                 winners.append(weighed.best)
-            cover(sums[-1], grid.patch)
+            cover(sums[-1], window_of(grid.patch, tapered=True))
             best[block.slices(numbers)] = np.concatenate(winners)[: len(patches)].reshape(
                 block.shape
             )

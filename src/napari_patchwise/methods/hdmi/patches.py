@@ -73,7 +73,7 @@ class Patches:
         return [self[start : start + size] for start in range(0, len(self), size)]
 
     def gather(self) -> tuple[Floats, Floats]:
-        """Shapes with unit noise, and levels, with rows of zeros up to a whole number of batches."""
+        """Shapes with unit noise, and levels, padded with zeros to a whole number of batches."""
         count = -(-len(self) // BATCH) * BATCH
         shapes = np.zeros((count, row_length(self.pieces.values)), np.float32)
         levels = np.zeros(count, np.float32)
