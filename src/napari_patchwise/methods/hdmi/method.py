@@ -9,7 +9,7 @@ from pydantic import Field
 from napari_patchwise.box import Box, Shape
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.mixture import scatter_noise
-from napari_patchwise.kernels.patches import SPARE_COLUMNS, cover
+from napari_patchwise.kernels.patches import SPARE_COLUMNS, cover, pieces_of, window_of
 from napari_patchwise.methods.base import Estimate, Method, Sample, Scene, State, expert
 from napari_patchwise.methods.grid import Grid
 from napari_patchwise.methods.hdmi.em import learn
