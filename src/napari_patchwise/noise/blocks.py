@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy.fft import dct
 
 from napari_patchwise.kernels.jit import Floats
+from napari_patchwise.noise.lattice import SIDE, Lattice
+from napari_patchwise.noise.quantiles import quantile
 
 Doubles = NDArray[np.float64]
 
-SIDE = 8
-COSINES = dct(np.eye(SIDE), axis=0, norm="ortho")
+COSINES = np.cos(np.outer(np.arange(SIDE), np.arange(SIDE) + 0.5) * np.pi / SIDE)
+COSINES /= np.linalg.norm(COSINES, axis=1, keepdims=True)
 # Index along Y and X of each coefficient, and its frequency in cycles a pixel.
 ALONG_Y, ALONG_X = np.divmod(np.arange(SIDE * SIDE), SIDE)
 FREQUENCY = np.hypot(ALONG_Y, ALONG_X) / (2 * SIDE)
@@ -41,9 +41,7 @@ class Blocks:
     saturated: NDArray[np.bool_]
     clipped: NDArray[np.bool_]
     """Whether a pixel lies on a pile of values at the top, or at the bottom, of the range."""
-    grids: tuple[tuple[int, int, int], ...]
-    """Planes, rows and columns of blocks in each crop."""
-    stride: int
+    lattice: Lattice
     unit: float
     """A size of the image's values, so that their squares fit float32 at any scale."""
     step: float
@@ -51,35 +49,9 @@ class Blocks:
     drawn: bool
     """Whether the image is made of constant patches, as masks and drawings are."""
 
-    @property
-    def overlap(self) -> float:
-        """How many blocks share the evidence of one."""
-        return max(1.0, (0.8 * SIDE / self.stride) ** 2)
-
-    @cached_property
-    def phases(self) -> NDArray[np.intp]:
-        """Which of the four pixels of a 2×2 pattern each block starts on."""
-        places = (np.indices(grid)[1:].reshape(2, -1) % 2 for grid in self.grids)
-        return np.concatenate([2 * rows + columns for rows, columns in places])
-
-    def on_grids(self, values: NDArray) -> list[NDArray]:
-        """Views of per-block `values` as (planes, rows, columns, ...) for each crop."""
-        ends = np.cumsum([np.prod(grid) for grid in self.grids])
-        parts = np.split(values, ends[:-1])
-        return [p.reshape(*g, *values.shape[1:]) for p, g in zip(parts, self.grids, strict=True)]
-
-    def around(self, values: NDArray) -> NDArray:
-        """The sum of per-block `values` over the eight nearest blocks that share no pixel."""
-        apart = -(-SIDE // self.stride)
-        totals = np.empty_like(values)
-        for grid, total in zip(self.on_grids(values), self.on_grids(totals), strict=True):
-            columns = grid.copy()
-            columns[:, apart:] += grid[:, :-apart]
-            columns[:, :-apart] += grid[:, apart:]
-            total[...] = columns - grid
-            total[:, :, apart:] += columns[:, :, :-apart]
-            total[:, :, :-apart] += columns[:, :, apart:]
-        return totals
+    def count(self, chosen: NDArray[np.bool_]) -> float:
+        """How many independent blocks the `chosen` ones are worth."""
+        return np.count_nonzero(chosen) / self.lattice.overlap
 
 
 def cut_blocks(crops: Sequence[Floats]) -> Blocks:
@@ -91,27 +63,27 @@ def cut_blocks(crops: Sequence[Floats]) -> Blocks:
     ]
     pixels = np.concatenate([w.reshape(-1, SIDE * SIDE) for w in windows], dtype=np.float32)
     ordered = np.sort(pixels, axis=1)
-    finite = np.isfinite(ordered[:, 0]) & np.isfinite(ordered[:, -1])
-    pixels[~finite] = ordered[~finite] = 0
-    usable = ordered[:, -1] > ordered[:, 0]
-    # A power of two divides exactly.
     largest = np.maximum(-ordered[:, 0], ordered[:, -1], dtype=np.float64)
-    unit = 2.0 ** np.floor(np.log2(np.median(largest[usable]))) if usable.any() else 1.0
+    finite = np.isfinite(largest)
+    usable = finite & (ordered[:, -1] > ordered[:, 0])
+    # A power of two divides exactly.
+    unit = 2.0 ** np.floor(np.log2(quantile(largest[usable], 0.5))) if usable.any() else 1.0
     # Some programs mark missing pixels with a huge number, whose square float32 cannot hold.
-    huge = largest > 1e12 * unit
-    pixels[huge] = ordered[huge] = usable[huge] = 0
-    pixels /= unit
-    ordered /= unit
+    missing = ~finite | (largest > 1e12 * unit)
+    pixels[missing] = ordered[missing] = usable[missing] = 0
+    pixels /= np.float32(unit)
+    ordered /= np.float32(unit)
     drawn = usable.sum() < 0.9 * finite.sum() and _is_drawn(pixels[usable])
     bulk = ordered[:, -8] - ordered[:, 7]
     tail = np.maximum(ordered[:, -1] - ordered[:, -8], ordered[:, 7] - ordered[:, 0])
     usable &= ~_hot(bulk, tail, usable)
 
     middle = ordered[:, SIDE * SIDE // 2]
-    coefficients = (pixels - middle[:, None]) @ _TRANSFORM
+    pixels -= middle[:, None]
+    coefficients = pixels @ _TRANSFORM
     levels = middle + coefficients[:, 0].astype(np.float64) / SIDE
     coefficients[:, 0] = coefficients[~usable] = 0
-    gaps = np.diff(ordered[usable][:: len(ordered) // 256 + 1], axis=1)
+    gaps = np.diff(ordered[np.flatnonzero(usable)[:: len(ordered) // 256 + 1]], axis=1)
     return Blocks(
         coefficients,
         levels,
@@ -119,8 +91,7 @@ def cut_blocks(crops: Sequence[Floats]) -> Blocks:
         sparse=tail > 1.21 * bulk,
         saturated=_on_pile(ordered[:, -1], usable),
         clipped=_on_pile(-ordered[:, 0], usable),
-        grids=tuple(w.shape[:3] for w in windows),
-        stride=stride,
+        lattice=Lattice.of(tuple(w.shape[:3] for w in windows), stride),
         unit=float(unit),
         step=float(gaps[gaps > 0].min(initial=np.inf)),
         drawn=drawn,
@@ -155,7 +126,7 @@ def _hot(bulk: Floats, tail: Floats, usable: NDArray[np.bool_]) -> NDArray[np.bo
     """Blocks with a pixel that stands out by more than the noise of any part of the image."""
     if not usable.any():
         return usable
-    hot = tail > 4.03 * np.quantile(bulk[usable], 0.95)
+    hot = tail > 4.03 * quantile(bulk[usable], 0.95)
     # Where such pixels are all that there is, they are single photons.
     return hot & (hot[usable].mean() < 0.8)
 

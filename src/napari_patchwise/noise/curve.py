@@ -18,13 +18,10 @@ def fit_curve(points: Points, *, may_bend: bool) -> NoiseModel:
     spared = (~points.clipped & (errors < 0.15)).sum() >= 4
     line_errors = errors + 0.15 * (points.clipped & spared)
 
-    (constant,), constant_misfit = _fit(np.ones((levels.size, 1)), variances, errors)
+    (constant, dark, _), (_, gain, _), (constant_misfit, _, line_misfit) = _fit(
+        np.outer((0, 1, 1), levels), variances, np.array([errors, line_errors, errors])
+    )
     model = NoiseModel.gaussian(np.sqrt(constant))
-    if levels.size < 2 or levels[-1] <= 0:
-        return model
-    design = np.c_[np.ones(levels.size), levels]
-    (dark, gain), _ = _fit(design, variances, line_errors)
-    _, line_misfit = _fit(design, variances, errors)
     if line_misfit < constant_misfit - 10 and gain * levels[-1] > 0.2 * abs(dark):
         intercept = dark - gain * points.levels[0]
         model = NoiseModel.poisson_gaussian(
@@ -33,21 +30,26 @@ def fit_curve(points: Points, *, may_bend: bool) -> NoiseModel:
     return (_bent(model, points, errors) if may_bend else None) or model
 
 
-def _fit(design: Doubles, variances: Doubles, errors: Doubles) -> tuple[Doubles, float]:
-    """Robust least squares on relative errors. Texture only ever adds, so excess counts less."""
-    expected, weights = variances, np.ones_like(variances)
-    photon = 0.0
+def _fit(levels: Doubles, variances: Doubles, errors: Doubles) -> tuple[Doubles, Doubles, Doubles]:
+    """The intercept, slope and misfit of a line for each row of `levels` and `errors`.
+
+    Robust least squares on relative errors. Texture only ever adds, so excess counts less.
+    """
+    ones = np.ones(levels.shape)
+    terms = np.stack([ones, levels, ones * variances, levels**2, levels * variances], axis=-1)
+    expected, weights, slope = variances, ones, np.zeros((len(levels), 1))
     for _ in range(8):
-        scale = np.hypot(errors * expected, 0.05 * photon**2)
-        weighted = design * (weights / scale**2)[:, None]
-        terms = np.linalg.lstsq(weighted.T @ design, weighted.T @ variances, rcond=1e-30)[0]
-        fitted = design @ terms
+        scale = np.hypot(errors * expected, 0.05 * slope**2)
+        sums = ((weights / scale**2)[:, None] @ terms).transpose(2, 0, 1)
+        x, y, xx, xy = sums[1:] / sums[0]
+        slope = (xy - x * y) / (xx * (1 + 1e-12) - x * x + 1e-300)
+        intercept = y - slope * x
+        fitted = intercept + slope * levels
         residuals = (variances - fitted) / scale
         expected = np.sqrt(variances * np.maximum(fitted, variances / 4))
-        width = np.where(residuals > 0, 2.0, 3.0)
-        weights = 1 / (1 + (residuals / width) ** 2)
-        photon = terms[1] if terms.size > 1 else 0.0
-    return terms, float(-(width**2) @ np.log(weights))
+        squared_width = np.where(residuals > 0, 4.0, 9.0)
+        weights = squared_width / (squared_width + residuals**2)
+    return intercept[:, 0], slope[:, 0], -(squared_width * np.log(weights)).sum(axis=1)
 
 
 def _bent(model: NoiseModel, points: Points, errors: Doubles) -> NoiseModel | None:

@@ -7,11 +7,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from napari_patchwise.kernels.jit import Floats
-from napari_patchwise.noise.blocks import FREQUENCY, SIDE, Blocks, Doubles, cut_blocks
+from napari_patchwise.noise.blocks import FREQUENCY, Blocks, Doubles, cut_blocks
 from napari_patchwise.noise.curve import fit_curve
+from napari_patchwise.noise.lattice import SIDE
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.noise.planes import plane_differences
 from napari_patchwise.noise.points import Points, measure_points
+from napari_patchwise.noise.quantiles import quantile
 from napari_patchwise.noise.spectrum import NoiseShape, free_shape, plateau_shape
 from napari_patchwise.noise.stripes import stripe_variances
 from napari_patchwise.noise.texture import rank_blocks, repetition, unevenness
@@ -68,7 +70,7 @@ def measure_noise(crops: Sequence[Floats]) -> NoiseMeasurement:
     """
     large = [crop for crop in crops if len(crop) and min(crop.shape[1:]) >= SIDE]
     blocks = cut_blocks(large) if large else None
-    if blocks is None or blocks.usable.sum() < _FEWEST_BLOCKS * blocks.overlap:
+    if blocks is None or blocks.count(blocks.usable) < _FEWEST_BLOCKS:
         return NoiseMeasurement(NoiseModel.gaussian(_rough_sigma(crops)))
     if blocks.drawn:
         return NoiseMeasurement(NoiseModel())
@@ -76,7 +78,7 @@ def measure_noise(crops: Sequence[Floats]) -> NoiseMeasurement:
     reading = _best_reading(blocks, striped=stripes.any())
     points, unit = reading.points, blocks.unit
     model = fit_curve(points, may_bend=not reading.textured)
-    usual = float(np.median(model.variance(points.levels)))
+    usual = quantile(model.variance(points.levels), 0.5)
     if _is_negligible(blocks, reading, usual):
         return NoiseMeasurement(NoiseModel())
 
@@ -101,7 +103,7 @@ def measure_noise(crops: Sequence[Floats]) -> NoiseMeasurement:
 def _best_reading(blocks: Blocks, *, striped: bool) -> _Reading:
     """Read the differences between planes where they hold the noise in full, else the planes."""
     change = plane_differences(blocks)
-    if change is None or change.blocks.usable.sum() < _FEWEST_BLOCKS * blocks.overlap:
+    if change is None or blocks.count(change.blocks.usable) < _FEWEST_BLOCKS:
         return _read(blocks, striped)
     between = _read(change.blocks, striped, still=change.still)
     if change.kept > 0.9 and (between.plateau or change.still):
@@ -121,7 +123,7 @@ def _best_reading(blocks: Blocks, *, striped: bool) -> _Reading:
 def _read(blocks: Blocks, striped: bool, *, still: bool = False) -> _Reading:
     """Take the noise for white or scan-line noise, unless only a wider correlation explains it."""
     used = blocks.usable & ~blocks.saturated
-    if used.sum() < max(0.3 * blocks.usable.sum(), _FEWEST_BLOCKS * blocks.overlap):
+    if blocks.count(used) < max(0.3 * blocks.count(blocks.usable), _FEWEST_BLOCKS):
         used = blocks.usable
     ranking = rank_blocks(blocks, used)
     share = ranking.flat_share()
@@ -132,7 +134,7 @@ def _read(blocks: Blocks, striped: bool, *, still: bool = False) -> _Reading:
 
     purity = shape.purity[_MIDDLE].mean()
     # Rounding to integers leaves a plateau of its own, far below noise that was blurred before.
-    rounded = np.median(points.variances) < blocks.step**2 / 8 and purity < 0.1
+    rounded = quantile(points.variances, 0.5) < blocks.step**2 / 8 and purity < 0.1
     explained = shape.fits and not rounded and not (still and purity < 0.6)
     if explained and not textured:
         return _Reading(shape, points, textured=False, plateau=shape.purity[-1] > 0.8)
@@ -148,7 +150,7 @@ def _is_spots(shape: NoiseShape, points: Points) -> bool:
     """Whether this would be rare photons, each several pixels wide: beads on black, more likely."""
     if min(shape.correlation[0, 1], shape.correlation[1, 0]) < 0.75:
         return False
-    return bool(np.median(points.variances) < fit_curve(points, may_bend=False).gain ** 2)
+    return bool(quantile(points.variances, 0.5) < fit_curve(points, may_bend=False).gain ** 2)
 
 
 def _is_negligible(blocks: Blocks, reading: _Reading, usual: float) -> bool:

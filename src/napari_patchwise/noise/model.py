@@ -7,6 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+# The frequencies at which a correlation must have power of 0 or more.
+_CHECKED = np.linspace(0, 0.5, 33)
+
 
 class NoiseModel(BaseModel):
     """The noise of one channel: its variance at each intensity, and its spatial correlation.
@@ -46,8 +49,7 @@ class NoiseModel(BaseModel):
         widths = {len(row) for row in self.correlation}
         if len(widths) != 1 or widths == {0} or self.correlation[0][0] != 1:
             raise ValueError("correlation must be a rectangular table that starts with 1.")
-        frequencies = np.linspace(0, 0.5, 33)
-        if self.power_spectrum(frequencies, frequencies).min() < -1e-6:
+        if self.correlation != ((1,),) and self.power_spectrum(_CHECKED, _CHECKED).min() < -1e-6:
             raise ValueError(
                 "No noise has this correlation: its power spectrum is negative somewhere. "
                 "Lower the values, or list more distant pixels too."

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from napari_patchwise.noise.bands import Bands
 from napari_patchwise.noise.blocks import FREQUENCY, HIGH, OBLIQUE, Blocks, Doubles
+from napari_patchwise.noise.quantiles import quantile
 from napari_patchwise.noise.spectrum import NoiseShape
 from napari_patchwise.noise.texture import IN_PARITY, Ranking
 
@@ -34,17 +35,18 @@ def measure_points(blocks: Blocks, ranking: Ranking, shape: NoiseShape, share: f
     sizes = members.sum(axis=0)
     # (n, parity, group) sums, each term of which estimates the variance of a pixel.
     whitened = (members / shape.spectrum[:, None, None]).reshape(-1, sizes.size)
-    sums = (ranking.power @ whitened.astype(np.float32))[bands.order].reshape(-1, *sizes.shape)
+    sums = (ranking.power @ whitened.astype(np.float32)).take(bands.order, axis=0)
+    sums = sums.reshape(-1, *sizes.shape)
 
-    ranks = ranking.ranks[bands.order]
+    ranks = ranking.ranks.take(bands.order, axis=0)
     limits = np.maximum(bands.quantiles(ranks[:, 0], 0.25)[0], max(share, 0.3))
     outliers, patchiness = _scatter(bands, sums[:, :, 0] + sums[:, :, 1], sizes[:, :2].sum(axis=1))
     chosen = (ranks <= bands.spread(limits)[:, None]) & ~outliers[:, None]
     counts = bands.sums(chosen)
     terms = counts @ sizes + 1e-9
-    means = bands.sums(np.einsum("npg,np->ng", sums, chosen)) / terms + 1e-30
-    variances, chance, excess = _pool_groups(means, terms / blocks.overlap)
-    impurity = 1 - np.average(shape.purity, weights=groups[:, 0])
+    means = bands.sums(sums * chosen[:, :, None]).sum(axis=1) / terms + 1e-30
+    variances, chance, excess = _pool_groups(means, terms / blocks.lattice.overlap)
+    impurity = 1 - shape.purity @ groups[:, 0] / _GROUP_SIZES[0]
     variances *= 1 - np.clip(impurity - 1.3 / (share * ranking.count) ** 0.5, 0, 0.9)
 
     edges = np.maximum.accumulate(bands.levels[bands.starts[1:]])
@@ -67,7 +69,7 @@ def measure_points(blocks: Blocks, ranking: Ranking, shape: NoiseShape, share: f
 
 def _groups(excess: Doubles, noise: Doubles, count: float) -> Doubles:
     """(64, groups) membership. Coefficients with next to no noise hold mostly rounding."""
-    texture = np.maximum(np.log(excess / np.quantile(excess[HIGH], 0.25)), 0.1 + 3 / count**0.5)
+    texture = np.maximum(np.log(excess / quantile(excess[HIGH], 0.25)), 0.1 + 3 / count**0.5)
     weakness = np.maximum(np.log(0.3 / noise), 0)
     key = np.where(OBLIQUE, texture - 0.3 * FREQUENCY + 0.25 * weakness, np.inf)
     group = np.full(key.size, len(_GROUP_SIZES))
@@ -92,7 +94,7 @@ def _scatter(bands: Bands, sums: NDArray, sizes: Doubles) -> tuple[NDArray[np.bo
     first, second = (sums @ halves / np.maximum(sizes @ halves, 1) + 1e-30).T
     logs = np.log((first + second) / bands.trend(first + second, 0.5))
     low, middle, high = bands.quantiles(logs, 0.2, 0.5, 0.8)
-    chance = np.diff(bands.quantiles(np.log(first / second) / 2, 0.2, 0.8), axis=0)[0]
+    chance = np.subtract(*bands.quantiles(np.log(first / second) / 2, 0.8, 0.2))
     outliers = np.abs(logs - bands.spread(middle)) > bands.spread((2.2 * (high - low)).clip(0.8))
     allowed = chance**2 * (1 + 4 / np.sqrt(bands.sizes))
     return outliers, np.sqrt(np.maximum((high - low) ** 2 - allowed, 0)) / 1.68

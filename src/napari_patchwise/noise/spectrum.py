@@ -18,9 +18,10 @@ from napari_patchwise.noise.blocks import (
     FREQUENCY,
     HIGH,
     OBLIQUE,
-    SIDE,
     Doubles,
 )
+from napari_patchwise.noise.lattice import SIDE
+from napari_patchwise.noise.quantiles import quantile
 
 _LAGS = np.arange(11)
 # The variance of each cosine coefficient that a correlation of 1 at each lag contributes.
@@ -96,16 +97,16 @@ class _Mixture(NamedTuple):
 
 def _unmix(measured: Doubles, precision: Doubles, noise: Doubles, structure: Doubles) -> _Mixture:
     """Fit a positive sum of the columns of `noise` and `structure`, on relative errors."""
-    design, expected = np.c_[noise, structure], measured
+    design, expected = np.concatenate([noise, structure], axis=1), measured
     for _ in range(2):
         weight = precision / expected
         weighted = design * weight[:, None]
-        norms = np.linalg.norm(weighted, axis=0)
+        norms = weighted.max(axis=0)
         amounts = nnls(weighted / norms, measured * weight, maxiter=2000)[0] / norms
         expected = design @ amounts + 1e-12
-    misfit = float(np.sum((precision * np.log(measured / expected)) ** 2))
+    misfit = float(precision**2 @ np.log(measured / expected) ** 2)
     amounts = amounts[: noise.shape[1]]
-    return _Mixture(amounts, np.clip(noise @ amounts / expected, 0, 1), misfit)
+    return _Mixture(amounts, noise @ amounts / expected, misfit)
 
 
 def free_shape(measured: Doubles, count: float, *, striped: bool, exact: bool) -> NoiseShape:
@@ -137,7 +138,7 @@ def _beside_axes(power: Doubles) -> Doubles:
     """`power`, with the values on the axes continued from their oblique neighbours."""
     grid = power.reshape(SIDE, SIDE).copy()
     for view in (grid, grid.T):
-        rise = np.median(view[1:, 1] / view[1:, 2]) ** (1 / 3)
+        rise = quantile(view[1:, 1] / view[1:, 2], 0.5) ** (1 / 3)
         view[1:, 0] = view[1:, 1] * rise
     return grid.ravel()
 

@@ -18,6 +18,8 @@ _ADDED_PHOTONS = 0.375
 # and its bias would depend on details of the detector that an image does not reveal.
 _STRAIGHT_PHOTONS = 1.0
 _NODES = 192
+_STEPS = np.arange(_NODES) / _NODES
+_NORMAL, _NORMAL_WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 
 
 class Stabiliser:
@@ -38,7 +40,7 @@ class Stabiliser:
         if self._is_linear:
             return values / self._sigma
         out = np.empty_like(values)
-        stabilise(values.reshape(-1), self._pieces, out.reshape(-1))
+        stabilise(values.reshape(-1), self._pieces.astype(np.float32), out.reshape(-1))
         return out
 
     def inverse(self, estimate: ArrayLike) -> Floats:
@@ -47,7 +49,8 @@ class Stabiliser:
         if self._is_linear:
             return estimate * self._sigma
         out = np.empty_like(estimate)
-        restore(estimate.reshape(-1), self._pieces, *self._bias, out.reshape(-1))
+        pieces = self._pieces.astype(np.float32)
+        restore(estimate.reshape(-1), pieces, *self._bias, out.reshape(-1))
         return out
 
     def remaining_variance(self, stabilised_level: ArrayLike) -> Doubles:
@@ -73,10 +76,10 @@ class Stabiliser:
             levels = np.array([model.offset + knee])
             variances = np.array([dark + model.gain * knee])
         sigmas = np.sqrt(variances)
-        values = np.cumsum(np.r_[0, 2 * np.diff(levels) / (sigmas[1:] + sigmas[:-1])])
-        slopes = np.r_[np.diff(variances) / np.diff(levels), model.gain]
+        values = np.append(0, np.cumsum(2 * np.diff(levels) / (sigmas[1:] + sigmas[:-1])))
+        slopes = np.append(np.diff(variances) / np.diff(levels), model.gain) / sigmas
         pieces = np.array([levels, values, sigmas, slopes])
-        return np.ascontiguousarray(np.c_[pieces[:, 0] * (1, 1, 1, 0), pieces])
+        return np.hstack([pieces[:, :1] * [[1], [1], [1], [0]], pieces])
 
     def _slope(self, levels: Doubles) -> Doubles:
         """The slope of the variance: the size of one photon at each level."""
@@ -90,8 +93,7 @@ class Stabiliser:
         """Mean and variance of the transformed noise, and the transformed truth, at many levels."""
         model = self.model
         darkest = model.curve[0][0] if model.curve else model.offset
-        steps = np.linspace(0, 1, _NODES, endpoint=False)
-        heights = self._reach * steps / (1 - steps)
+        heights = self._reach * _STEPS / (1 - _STEPS)
         sigma = self._pieces[2, 0]
         levels = self._unshifted_inverse(self._exact_forward(np.array([darkest])) + heights)
         levels[0] = darkest
@@ -106,8 +108,10 @@ class Stabiliser:
         counts = np.maximum(np.round(mean) - 16 * stride, 0) + stride * np.arange(36)
         weights = np.exp(xlogy(counts, mean) - mean - gammaln(counts + 1))
         weights /= weights.sum(axis=1, keepdims=True)
-        normal, normal_weights = np.polynomial.hermite_e.hermegauss(9 if read_noise else 1)
-        normal_weights /= normal_weights.sum()
+        normal, normal_weights = (
+            (_NORMAL, _NORMAL_WEIGHTS) if read_noise else (np.zeros(1), np.ones(1))
+        )
+        normal_weights = normal_weights / normal_weights.sum()
         noisy = levels[:, None] + photon[:, None] * (counts - mean)
         truth = self._exact_forward(levels)
         errors = self._exact_forward(noisy[..., None] + read_noise * normal) - truth[:, None, None]
@@ -120,11 +124,10 @@ class Stabiliser:
         return max(4.0, float(self._pieces[1, -1]) / 2)
 
     @cached_property
-    def _bias(self) -> tuple[Doubles, float, float]:
+    def _bias(self) -> tuple[Floats, float, float]:
         means, _, truth = self._moments
-        steps = np.linspace(0, 1, _NODES, endpoint=False)
-        shifts = np.interp(means[0] + self._reach * steps / (1 - steps), means, truth - means)
-        return np.r_[shifts, 0, 0], float(means[0]), self._reach
+        shifts = np.interp(means[0] + self._reach * _STEPS / (1 - _STEPS), means, truth - means)
+        return np.append(shifts, (0, 0)).astype(np.float32), float(means[0]), self._reach
 
     def _exact_forward(self, values: Doubles) -> Doubles:
         out = np.empty_like(values)
@@ -133,4 +136,4 @@ class Stabiliser:
 
     def _unshifted_inverse(self, values: Doubles) -> Doubles:
         start, value, sigma, slope = self._pieces[:, np.searchsorted(self._pieces[1, 1:], values)]
-        return start + (values - value) * (sigma + slope * (values - value) / 4)
+        return start + sigma * (values - value) * (1 + slope * (values - value) / 4)

@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.noise.blocks import Doubles
+from napari_patchwise.noise.quantiles import quantile
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_COLUMNS = 24, 2048, 96
 
@@ -32,25 +33,31 @@ def _row_variance(planes: list[Floats]) -> float:
         return 0.0
     steps = np.concatenate(profiles)
     by_row = _robust_mean(steps**2, share_of_mean=0.623) / 2
+    margin = np.exp(11 / np.sqrt(len(steps)))
+    if by_row[0] <= by_row[1] / 2 * margin:
+        return 0.0
     limit = 3.5 * np.sqrt(2 * by_row[0])
     spectra = np.concatenate([_whitened_spectrum(p.clip(-limit, limit)) for p in profiles])
     by_frequency = _robust_mean(spectra, share_of_mean=0.744)
     common, apart = min(by_row[0], by_frequency[0]), (by_row[1] + by_frequency[1]) / 2
-    return float(common - apart) if common > apart * np.exp(11 / np.sqrt(len(steps))) else 0.0
+    return float(common - apart) if common > apart * margin else 0.0
 
 
 def _steps(plane: Floats) -> Doubles:
     """(rows, 2): the mean step to the next row, and half its difference between left and right."""
-    columns = plane[:, :: -(-plane.shape[1] // _MOST_COLUMNS)].astype(np.float64)
-    steps = np.diff(np.where(np.isfinite(columns), columns, np.nan), axis=0)
-    steps[np.isnan(steps)] = 0
-    varying = steps != 0
-    steps = steps[varying.mean(axis=1) > 0.2][:, varying.mean(axis=0) > 0.2]
+    columns = plane[:, :: -(-plane.shape[1] // _MOST_COLUMNS)].astype(np.float64, order="C")
+    with np.errstate(invalid="ignore"):  # infinity minus itself
+        steps = columns[1:] - columns[:-1]
+    steps[~np.isfinite(steps)] = 0
+    if np.count_nonzero(steps) < steps.size:
+        varying = steps != 0
+        steps = steps[varying.mean(axis=1) > 0.2].compress(varying.mean(axis=0) > 0.2, axis=1)
     if min(steps.shape) < 8:
         return np.empty((0, 2))
-    limit = 3 * np.quantile(np.abs(steps[::3, ::3]), 0.7)
-    left, right = (half.mean(axis=1) for half in np.array_split(steps.clip(-limit, limit), 2, 1))
-    return np.c_[left + right, left - right] / 2
+    limit = 3 * quantile(np.abs(steps[::3, ::3]), 0.7)
+    left, right = (steps.shape[1] + 1) // 2, steps.shape[1] // 2
+    halves = np.repeat([[0.5 / left, 0.5 / left], [0.5 / right, -0.5 / right]], (left, right), 0)
+    return steps.clip(-limit, limit) @ halves
 
 
 def _whitened_spectrum(steps: Doubles) -> Doubles:

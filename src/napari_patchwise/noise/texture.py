@@ -14,16 +14,18 @@ from napari_patchwise.noise.blocks import (
     FREQUENCY,
     HIGH,
     OBLIQUE,
-    SIDE,
     Blocks,
     Doubles,
 )
+from napari_patchwise.noise.lattice import SIDE
+from napari_patchwise.noise.quantiles import quantile, quantiles
 
 # Coefficients of unlike parity are uncorrelated under any mirror-symmetric noise. Choosing blocks
 # by three parities therefore leaves the fourth a fair sample of the noise.
 PARITY = 2 * (ALONG_Y % 2) + ALONG_X % 2
 IN_PARITY = np.eye(4, dtype=np.float32)[PARITY]
 
+_HALVES = np.c_[IN_PARITY @ (1, 0, 0, 1), IN_PARITY @ (0, 1, 1, 0)]
 _LOW = np.where(FREQUENCY > 0, 1 / (1 + (FREQUENCY / 0.2) ** 4), 0)
 _LOW /= _LOW.sum()
 _LOWEST = (FREQUENCY > 0) & (FREQUENCY < 0.13)
@@ -71,8 +73,8 @@ def rank_blocks(blocks: Blocks, used: NDArray[np.bool_]) -> Ranking:
     """
     power = np.square(blocks.coefficients)
     fine = power @ (HIGH / HIGH.sum()).astype(np.float32)
-    count = blocks.around(blocks.usable.astype(np.float32))
-    near = (3 * fine + blocks.around(fine)) / (3 + count)
+    count = blocks.lattice.around(blocks.usable.astype(np.float32))
+    near = (3 * fine + blocks.lattice.around(fine)) / (3 + count)
     weights = used / np.maximum(near, np.float32(1e-20))
 
     sample = np.flatnonzero(used)[:: used.sum() // 500 + 1]
@@ -84,19 +86,20 @@ def rank_blocks(blocks: Blocks, used: NDArray[np.bool_]) -> Ranking:
         total = own @ np.ones(4, np.float32)
         # One photon lights every parity, so a sparse block is judged by its neighbours alone.
         others = (total[:, None] - own) * ~blocks.sparse[:, None]
-        sides.append(others + 0.4 * blocks.around(total)[:, None] + 1e-20)
+        sides.append(others + 0.4 * blocks.lattice.around(total)[:, None] + 1e-20)
     sides[0] += 4 * _shading(blocks, weights, used)[:, None]
     bands = Bands.of(blocks, used)
-    scores = sides[0] / sides[1] * _roughness(blocks, bands, fine)[:, None] ** 3
+    roughness = _roughness(blocks, bands, fine)
+    scores = sides[0] / sides[1] * (roughness * roughness * roughness)[:, None]
 
     # Demosaicked or upsampled noise looks flatter from some starting pixels than from others.
     ranks = np.full((used.size, 4), 2, np.float32)
-    phases = blocks.phases
+    phases = blocks.lattice.phases
     for phase in range(4):
         members = np.flatnonzero(used & (phases == phase))
         places = (np.arange(members.size) + 0.5) / max(members.size, 1)
         ranks[members[scores[members].argsort(axis=0)], np.arange(4)] = places[:, None]
-    return Ranking(power, weights, ranks, bands, float(used.sum() / blocks.overlap))
+    return Ranking(power, weights, ranks, bands, blocks.count(used))
 
 
 def unevenness(blocks: Blocks, ranking: Ranking, measured: Doubles, share: float) -> float:
@@ -105,39 +108,38 @@ def unevenness(blocks: Blocks, ranking: Ranking, measured: Doubles, share: float
     Noise is as strong in one block as in any other of its level. Real textures are not.
     """
     flat = (ranking.ranks[:, 0] <= share) & ~blocks.sparse
-    if flat.sum() < 8 * blocks.overlap:
+    if blocks.count(flat) < 8:
         return 0.0
     # Where there is hardly any power it may be all the specimen's, however weak that is.
     strong = measured > np.sort(measured)[-8] / 15
     middle = (FREQUENCY > 0.1) & (FREQUENCY < 0.42) & strong
-    halves = np.c_[IN_PARITY @ (1, 0, 0, 1), IN_PARITY @ (0, 1, 1, 0)] * middle[:, None]
+    halves = _HALVES * middle[:, None]
     halves = (halves / measured[:, None] / np.maximum(halves.sum(axis=0), 1)).astype(np.float32)
     bands = Bands.of(blocks, flat)
-    logs = np.log(ranking.power[bands.order] @ halves + 1e-30)
+    logs = np.log((ranking.power @ halves)[bands.order] + 1e-30)
     logs -= bands.trend(logs @ (0.5, 0.5), 0.5)[:, None]
-    phases = np.eye(4)[blocks.phases[bands.order]]
+    phases = np.eye(4)[blocks.lattice.phases[bands.order]]
     logs -= phases @ (phases.T @ logs.clip(-2, 2) / (phases.sum(axis=0)[:, None] + 1))
-    low, high = np.quantile(logs @ [[0.5, 0.5], [0.5, -0.5]], [0.16, 0.84], axis=0)
-    spread, chance = (high - low) / 2
+    spread, chance = (
+        np.subtract(*quantiles(logs @ (0.5, other), 0.84, 0.16)) / 2 for other in (0.5, -0.5)
+    )
     return float(np.sqrt(max(spread**2 - chance**2, 0)))
 
 
 def repetition(blocks: Blocks, measured: Doubles) -> float:
     """How well blocks predict distant ones: 0 for noise, and toward 1 for a periodic pattern."""
     strongest = np.argsort(np.where(OBLIQUE, -measured, 0), kind="stable")[:4]
-    grids = blocks.on_grids(blocks.coefficients[:, strongest].astype(np.float64))
-    apart = -(-2 * SIDE // blocks.stride)
+    signs, lattice = np.sign(blocks.coefficients[:, strongest]), blocks.lattice
+    apart = -(-2 * SIDE // lattice.stride)
     squares = [0.0]
     for axis, lag in product((1, 2), range(apart, apart + 3)):
-        lines = [grid.swapaxes(0, axis) for grid in grids]
-        first, second = (
-            np.concatenate([line[part].reshape(-1, 4) for line in lines])
-            for part in (slice(-lag), slice(lag, None))
-        )
-        agreement = np.sign(first * second)
+        first, second = lattice.pairs(axis, lag)
+        agreement = signs.take(first, axis=0) * signs.take(second, axis=0)
         count = np.count_nonzero(agreement[:, 0])
         if count:
-            squares.append(np.mean((agreement.sum(axis=0) / count) ** 2) - blocks.overlap / count)
+            squares.append(
+                np.mean((np.einsum("nk->k", agreement) / count) ** 2) - lattice.overlap / count
+            )
     return float(np.sqrt(max(float(np.mean(squares)), 0)))
 
 
@@ -147,11 +149,13 @@ def _shading(blocks: Blocks, weights: Floats, used: NDArray[np.bool_]) -> Floats
     Structure is strongest at this scale, which no coefficient sees.
     """
     present = blocks.usable.astype(np.float64)
-    count = blocks.around(present)
-    bumps = (blocks.around(blocks.levels * present) - count * blocks.levels) / np.maximum(count, 1)
+    count = blocks.lattice.around(present)
+    bumps = (blocks.lattice.around(blocks.levels * present) - count * blocks.levels) / np.maximum(
+        count, 1
+    )
     bumps = np.sqrt(weights) * np.abs(bumps)
-    near = ((2 * bumps + blocks.around(bumps)) / (2 + count)) ** 2
-    return (near / (np.quantile(near[used], 0.25) + 1e-30)).astype(np.float32)
+    near = ((2 * bumps + blocks.lattice.around(bumps)) / (2 + count)) ** 2
+    return (near / (quantile(near[used], 0.25) + 1e-30)).astype(np.float32)
 
 
 def _roughness(blocks: Blocks, bands: Bands, fine: Floats) -> Floats:
@@ -159,12 +163,12 @@ def _roughness(blocks: Blocks, bands: Bands, fine: Floats) -> Floats:
 
     It gives away textures so fine that their spectrum is as flat as the noise's.
     """
-    phases = blocks.phases[bands.order]
+    phases = blocks.lattice.phases[bands.order]
     by_phase = np.bincount(phases, np.log(fine[bands.order] + 1e-30), 4)
     by_phase /= np.maximum(np.bincount(phases, minlength=4), 1)
     own = fine[bands.order] / np.exp(by_phase)[phases]
     ratio, present = np.zeros((2, fine.size), np.float32)
     ratio[bands.order] = np.log1p(own / (bands.trend(own, 0.25) + 1e-30))
     present[bands.order] = 1
-    near = np.expm1((blocks.around(ratio) + 0.8) / (blocks.around(present) + 1))
-    return np.clip(near / np.quantile(near[bands.order], 0.3), 1, 100)
+    near = np.expm1((blocks.lattice.around(ratio) + 0.8) / (blocks.lattice.around(present) + 1))
+    return np.clip(near / quantile(near[bands.order], 0.3), 1, 100)
