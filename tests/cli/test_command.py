@@ -276,6 +276,14 @@ def test_noise_is_printed_and_can_be_reused(command, folder):
     assert io.load_recipe("b.tif").noise == pw.NoiseModel.poisson_gaussian(2, 100, 3)
 
 
+def test_a_last_axis_that_may_be_colour_must_be_named(command):
+    np.save("rgb.npy", noisy((20, 20, 3)))
+    assert "'YXS' for RGB" in command(f"{QUICK} rgb.npy -o out.tif", status=1)
+    assert "'YXS' for RGB" in command("noise rgb.npy", status=1)
+    command(f"{QUICK} rgb.npy -o out.tif --axes yxs")
+    assert io.open_image("out.tif").axes == "YXS"
+
+
 def test_a_warning_names_its_file(command):
     data = noisy().astype("float32")
     data[3, 3] = np.nan
@@ -286,7 +294,8 @@ def test_a_warning_names_its_file(command):
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
-        ("-o out --patch-size 500", 2, "patch_size"),
+        ("-o out --patch-size 500", 2, "Error: patch_size: Input should be less than"),
+        ("-o out.tif --format ome.zarr", 1, "names its own format"),
         ("-o out --workers 0", 2, "--workers"),
         ("", 2, "--output"),
         ("-o out --noise loud", 1, "noise: must be a σ"),

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from cyclopts import CycloptsError
+from pydantic import ValidationError
 
 from napari_patchwise.cli.commands import app
 from napari_patchwise.pipeline.recipe_file import explain
@@ -24,7 +25,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)
     try:
         return app(arguments) or 0
-    except CycloptsError:
+    except CycloptsError as error:
+        cause = error.__cause__ if isinstance(error.__cause__, ValidationError) else error
+        print(f"Error: {explain(cause)}", file=sys.stderr)
         return BAD_USAGE
     except (OSError, TypeError, ValueError) as error:
         print(f"Error: {explain(error)}", file=sys.stderr)

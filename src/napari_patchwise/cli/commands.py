@@ -23,6 +23,7 @@ app = App(
     group_commands=Group("Other commands", sort_key=2),
     default_parameter=Parameter(negative_iterable=(), negative_none=()),
     exit_on_error=False,
+    print_error=False,
     suppress_keyboard_interrupt=False,
     result_action="return_value",
 )

@@ -1,5 +1,6 @@
 """What a batch shows in the terminal."""
 
+import os
 import sys
 import warnings
 from collections import Counter
@@ -49,7 +50,7 @@ class Console:
         lines = [f"Warning: {outcome.source}: {text}" for text in dict.fromkeys(self._warnings)]
         self._warnings.clear()
         if outcome.status == "failed":
-            is_named = outcome.cause.startswith(outcome.source)
+            is_named = outcome.cause.startswith((outcome.source, os.path.realpath(outcome.source)))
             lines.append(f"Failed: {'' if is_named else f'{outcome.source}: '}{outcome.cause}")
         elif not self._quiet:
             result = f"skipped, {outcome.cause}" if outcome.cause else f"wrote {outcome.output}"

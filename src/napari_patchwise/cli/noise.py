@@ -10,7 +10,7 @@ from napari_patchwise.pipeline.measure import estimate_noise
 
 def describe_noise(source: Path, reading: Reading, as_json: bool) -> str:
     stack = open_image(source, reading.series, reading.axes)
-    models = estimate_noise(stack.data, stack.axes)
+    models = estimate_noise(stack.data, stack.axes if "Y" in stack.axes else None)
     is_named = len(stack.channel_names) == len(models)
     named = list(zip(stack.channel_names if is_named else [""] * len(models), models, strict=True))
     if as_json:

@@ -56,6 +56,8 @@ def pair(images: list[Path], output: Path, format: Format | None, planes: bool) 
     if not images:
         return []
     if names_one_file(output):
+        if format and format.replace("ome.zarr", "zarr") not in split_suffix(output)[1].lower():
+            raise ValueError(f"--format is for a folder of outputs. {output} names its own format.")
         name = images[0] if len(images) == 1 else images[0].parent
         return [Item(str(name), tuple(images), output)]
     places = [Path(os.path.abspath(image)) for image in images]  # noqa: PTH100 - keeps links

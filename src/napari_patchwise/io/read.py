@@ -53,6 +53,10 @@ def open_image(
 
 
 def _reader(path: Path) -> ModuleType:
+    """A module with `series_names(path)`, and `read(path, choose)` to open one series.
+
+    `choose` turns the number of series into an index, so that the header is parsed once.
+    """
     name = "read_zarr" if is_zarr(path) else READERS.get(path.suffix.lower())
     if name is None:
         raise UnreadableError(f"{path} is not of a known kind ({', '.join(SUFFIXES)}).")
@@ -67,17 +71,21 @@ def _reader(path: Path) -> ModuleType:
 
 
 def _open_file(path: Path, series: int | None = None) -> Stack:
+    def choose(count: int) -> int:
+        if count == 0:
+            raise UnreadableError(f"{path} holds no image.")
+        if series is None and count > 1:
+            raise UnreadableError(
+                f"{path} holds {count} series. Choose one with --series or `series`, "
+                f"from 0 to {count - 1}, or denoise them all into a folder."
+            )
+        if (series or 0) not in range(count):
+            raise UnreadableError(f"{path} has no series {series}; they go from 0 to {count - 1}.")
+        return series or 0
+
     reader = _reader(path)
-    names = list_series(path)
-    if series is None and len(names) > 1:
-        raise ValueError(
-            f"{path} holds {len(names)} series. Choose one with `series`, "
-            f"from 0 to {len(names) - 1}, or denoise them all into a folder."
-        )
-    if series is not None and series not in range(len(names)):
-        raise ValueError(f"{path} has no series {series}; they go from 0 to {len(names) - 1}.")
     with reading(path):
-        stack: Stack = reader.read(path.resolve(), series or 0)
+        stack: Stack = reader.read(path.resolve(), choose)
     shape = stack.data.shape
     if max(shape, default=0) > MAX_SIDE or math.prod(shape) > MAX_PIXELS:
         raise damaged(path, f"its header claims the shape {shape}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,9 @@ def series_names(path: Path) -> list[str]:
         return [f"scene {scene}" for scene in sorted(file.scenes_bounding_rectangle) or [0]]
 
 
-def read(path: Path, index: int) -> Stack:
+def read(path: Path, choose: Callable[[int], int]) -> Stack:
     with czi.open_czi(str(path)) as file:
-        data = _Planes(path, file, index)
+        data = _Planes(path, file, choose(len(file.scenes_bounding_rectangle) or 1))
         header = file.metadata["ImageDocument"]["Metadata"]
     distances = _listed(header, "Scaling", "Items", "Distance")
     sizes: dict[str, tuple[float, object]] = {

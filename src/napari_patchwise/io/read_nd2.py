@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 
 import nd2
@@ -21,9 +22,9 @@ def series_names(path: Path) -> list[str]:
         return [f"position {position}" for position in range(file.sizes.get("P", 1))]
 
 
-def read(path: Path, index: int) -> Stack:
+def read(path: Path, choose: Callable[[int], int]) -> Stack:
     with nd2.ND2File(path) as file:
-        data = _Frames(path, dict(file.sizes), file.dtype, index)
+        data = _Frames(path, dict(file.sizes), file.dtype, choose(file.sizes.get("P", 1)))
         axes = "".join(axis if axis in "TCZYXS" else "Q" for axis in file.sizes if axis != "P")
         channels = file.metadata.channels or []
         voxel = file.voxel_size()

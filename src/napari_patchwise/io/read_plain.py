@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,8 @@ def series_names(path: Path) -> list[str]:
     return [""]
 
 
-def read(path: Path, index: int) -> Stack:
+def read(path: Path, choose: Callable[[int], int]) -> Stack:
+    choose(1)
     if path.suffix.lower() == ".npy":
         data = Mapped.of(np.load(path, mmap_mode="r"))
         return Stack(data, "Q" * data.ndim, files=(path,))

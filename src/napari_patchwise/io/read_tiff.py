@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -31,9 +31,10 @@ def series_names(path: Path) -> list[str]:
         return [series.name for series in _images(tiff)]
 
 
-def read(path: Path, index: int) -> Stack:
+def read(path: Path, choose: Callable[[int], int]) -> Stack:
     with _open(path) as tiff:
-        series = _images(tiff)[index]
+        images = _images(tiff)
+        series = images[choose(len(images))]
         axes = _axes(tiff, series)
         header = {"imagej": _imagej_header, "ome": _ome_header}.get(series.kind, _plain_header)
         fields = header(tiff, series)

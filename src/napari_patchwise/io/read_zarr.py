@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,8 +22,9 @@ def series_names(path: Path) -> list[str]:
     return [image.relative_to(path).as_posix() for image in _images(path)]
 
 
-def read(path: Path, index: int) -> Stack:
-    folder = list(_images(path))[index]
+def read(path: Path, choose: Callable[[int], int]) -> Stack:
+    folders = list(_images(path))
+    folder = folders[choose(len(folders))]
     node = zarr.open(folder, mode="r")
     if isinstance(node, zarr.Array):
         names = getattr(node.metadata, "dimension_names", None) or ()

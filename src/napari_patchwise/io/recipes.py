@@ -60,7 +60,7 @@ def fit_stack(
     has_span = not recipe.axes or set(recipe.span or "") <= set(axes)
     return recipe.fit(
         stack.data,
-        axes=axes,
+        axes=axes if "Y" in axes else None,  # then the error asks which axis is colour
         span=recipe.span if has_span else "YX",
         spacing=recipe.spacing or stack.spacing,
         workers=workers,
