@@ -87,7 +87,7 @@ def check(seed, compile_freely=False):
     method = random_method(rng, kind, compile_freely)
     others = pick(rng, "", "", "Z", "T", "S", "C", "QQ", "ZC", "TZ", "ZS", "TCS")
     if kind in (pw.NLMeans, pw.Bilateral) and not compile_freely:
-        others = others.replace("S", "C")
+        others = others.replace("S", "Q")
     axes = "".join(rng.permutation(list(others + "YX")))
     image, model, sigma = random_image(rng, axes)
     options = {
@@ -124,15 +124,18 @@ def check(seed, compile_freely=False):
     assert values.min() - margin <= whole.image[finite].min()
     assert whole.image[finite].max() <= values.max() + margin
 
-    rounding = {"atol": 1e-3 * sigma, "rtol": 1e-5}
+    # BLAS rounds a patch by its place in a matrix, and HDMI's scores cancel at bright edges.
+    rounding = {"atol": 1e-3 * sigma + 2e-4 * np.ptp(values) * (kind is pw.HDMI), "rtol": 1e-5}
     assert_allclose(tiled.image, whole.image, **rounding)
     assert_allclose(part.image, whole.image[region], **rounding)
     without_samples = tuple(cut for cut, letter in zip(region, axes, strict=True) if letter != "S")
     for name, values in whole.maps.items():
-        assert np.isfinite(values[finite.all(axes.index("S")) if "S" in axes else finite]).all()
-        tolerance = rounding if values.dtype.kind == "f" else {}
-        assert_allclose(tiled.maps[name], values, **tolerance)
-        assert_allclose(part.maps[name], values[without_samples], **tolerance)
+        assert np.isfinite(values).all()
+        for found, wanted in (tiled.maps[name], values), (part.maps[name], values[without_samples]):
+            if values.dtype.kind == "f":
+                assert_allclose(found, wanted, **rounding)
+            else:  # rounding can decide between two groups that are equally likely
+                assert np.count_nonzero(found != wanted) <= 1 + 1e-3 * wanted.size
 
 
 if __name__ == "__main__":

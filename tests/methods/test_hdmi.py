@@ -1,0 +1,215 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from methods.tiles import CORRELATED, applied, covariance_of_noise, fitted, textured, under
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logsumexp, softmax
+from scipy.stats import multivariate_normal
+
+import napari_patchwise as pw
+from napari_patchwise.methods.hdmi.em import iterate
+from napari_patchwise.methods.hdmi.mixture import BATCH, Mixture, bic, intrinsic_dimensions
+from napari_patchwise.methods.hdmi.patches import Patches
+from napari_patchwise.methods.tile import Tile
+from napari_patchwise.team import Team
+
+
+def two_levels(tile, height):
+    """Raise the last plane."""
+    return tile.holding(tile.values + height * np.arange(2)[:, None, None])
+
+
+TILES = {
+    "plane": textured((1, 1, 40, 45), contrast=5),
+    "RGB": textured((3, 1, 40, 45), contrast=5),
+    "3D": textured((1, 4, 24, 25), contrast=5),
+    "correlated": textured((1, 1, 40, 45), CORRELATED, contrast=5),
+    "bright": two_levels(textured((1, 2, 30, 35), contrast=5), 3000),
+}
+
+
+class Model:
+    """A fitted mixture, written out as full Gaussians over all the patches of its tile."""
+
+    def __init__(self, tile, **settings):
+        method = pw.HDMI(**{"patch_size": 4, "patch_depth": 1, "groups": 5} | settings)
+        self.tile, (self.method, self.state) = tile, fitted(method, tile)
+        self.patch, self.mixture = self.method.grid.patch, Mixture.of(self.state)
+        centred = tile.values - self.state["offsets"][:, None, None, None]
+        windows = np.moveaxis(sliding_window_view(centred, self.patch, axis=(1, 2, 3)), 0, 3)
+        self.corners = np.argwhere(np.ones(windows.shape[:3]))
+        self.rows = windows.reshape(len(self.corners), -1).astype(float)
+        self.noise = covariance_of_noise(tile.noise, len(centred), self.patch)
+        self.covariances = [self._covariance(group) for group in range(len(self.mixture.shares))]
+        gaussians = map(multivariate_normal, self.mixture.means, self.covariances)
+        densities = np.array([gaussian.logpdf(self.rows) for gaussian in gaussians])
+        self.densities = np.log(self.mixture.shares)[:, None] + densities
+        self.posteriors = softmax(self.densities, axis=0)
+
+    def _covariance(self, group):
+        mixture = self.mixture
+        basis = mixture.bases[slice(*mixture.bounds[group : group + 2])].astype(float)
+        basis = basis @ np.linalg.inv(mixture.whitening)
+        signal = np.maximum(mixture.eigenvalues[group, : len(basis)] - mixture.sigma**2, 0)
+        return basis.T * signal @ basis + mixture.sigma**2 * self.noise
+
+    def patches(self):
+        block = np.pad(self.tile.values, [(0, 0)] * 3 + [(0, 8)])
+        starts = np.ravel_multi_index(tuple(self.corners.T), block.shape[1:])
+        return Patches.at(block, starts, self.patch, self.state["offsets"], self.tile.noise)
+
+
+@pytest.fixture(scope="module", params=TILES)
+def model(request):
+    return Model(TILES[request.param], patch_depth=2 if request.param == "3D" else 1)
+
+
+def test_the_e_step_gives_the_posteriors_of_full_gaussians(model):
+    weighed = model.mixture.weigh(*model.patches()[:BATCH].gather())
+    assert_allclose(weighed.posteriors, model.posteriors[:, :BATCH], atol=5e-3)
+    of_whitened = logsumexp(model.densities, axis=0) + np.linalg.slogdet(model.noise)[1] / 2
+    assert_allclose(weighed.likelihoods, of_whitened[:BATCH], atol=0.01)
+
+
+def test_the_m_step_gives_weighted_means_and_covariances(model):
+    with Team.start(1) as team:
+        spectra, _ = iterate(model.patches(), model.mixture, team)
+    # The M-step skips the smallest posteriors.
+    posteriors = model.posteriors * (model.posteriors >= 1 / 256)
+    assert_allclose(spectra.shares, posteriors.sum(axis=1) / posteriors.sum(), atol=1e-3)
+    whitening = model.mixture.whitening
+    for group, weights in enumerate(posteriors):
+        covariance = whitening @ np.cov(model.rows.T, aweights=weights, bias=True) @ whitening
+        values, vectors = spectra.eigenvalues[group], spectra.eigenvectors[group]
+        assert_allclose(spectra.means[group], weights @ model.rows / weights.sum(), 1e-4, 0.01)
+        assert_allclose(values, np.linalg.eigvalsh(covariance)[::-1], rtol=0.02, atol=0.01)
+        assert_allclose(vectors.T * values @ vectors, covariance, atol=1e-3 * values[0])
+
+
+def plain_denoising(model):
+    """The tapered mean over the patches at each pixel of E[X | Y], and each patch's likeliest group."""
+    gaps = model.rows - model.mixture.means[:, None]
+    solved = gaps @ np.linalg.inv(model.covariances)
+    noise = np.einsum("kn,knp->np", model.posteriors, solved) @ model.noise * model.mixture.sigma**2
+    # A patch that lies implausibly far from its group loses less.
+    best, values = model.posteriors.argmax(axis=0), noise.shape[1]
+    distances = (gaps * solved).sum(axis=2)[best, np.arange(len(best))]
+    noise *= np.minimum((values + 4 * math.sqrt(2 * values)) / distances, 1)[:, None] ** 2
+    window = math.prod(np.ix_(*(np.sin(np.pi * (np.arange(n) + 0.5) / n) for n in model.patch)))
+    sums, counts = np.zeros((2, *model.tile.values.shape))
+    for corner, row in zip(model.corners, noise, strict=True):
+        sums[under(corner, model.patch)] += window * row.reshape(-1, *model.patch)
+        counts[under(corner, model.patch)] += window
+    return model.tile.values - sums / counts, best.reshape(model.corners[-1] + 1)
+
+
+def test_the_result_is_the_mean_of_conditional_expectations(model):
+    estimate = applied(model.method, model.state, model.tile)
+    assert_allclose(estimate.values, plain_denoising(model)[0], atol=0.01)
+
+
+def test_a_sigma_other_than_one_enters_the_expectation():
+    model = Model(TILES["plane"].holding(TILES["plane"].values * 2), select_sigma=True)
+    assert model.mixture.sigma == pytest.approx(2, rel=0.2)
+    estimate = applied(model.method, model.state, model.tile)
+    assert_allclose(estimate.values, plain_denoising(model)[0], atol=0.02)
+
+
+def test_a_pixel_has_the_cluster_of_the_patch_around_it(model):
+    maps, best = applied(model.method, model.state, model.tile).maps, plain_denoising(model)[1]
+    sizes = zip(model.tile.box.shape, model.patch, strict=True)
+    around = np.ix_(*(np.clip(np.arange(n) - w // 2, 0, n - w) for n, w in sizes))
+    assert np.mean(maps["cluster"] == best[around] + 1) > 0.995
+    assert_array_equal(maps["dimension"], model.mixture.dimensions[maps["cluster"] - 1])
+
+
+@pytest.mark.parametrize("sigma", [0.5, 1, 3])
+def test_the_intrinsic_dimension_leaves_eigenvalues_that_average_to_the_noise(sigma):
+    eigenvalues = -np.sort(-np.random.default_rng(0).lognormal(0, 2, (20, 16)))
+    expected = [min(range(16), key=lambda d: abs(row[d:].mean() - sigma**2)) for row in eigenvalues]
+    assert_array_equal(intrinsic_dimensions(eigenvalues, sigma), expected)
+
+
+@pytest.mark.parametrize("sigma", [0.8, 1, 2])
+def test_the_bic_is_the_likelihood_less_the_parameters(sigma):
+    rng, values, sizes = np.random.default_rng(0), 9, np.array([300, 700])
+    groups = [rng.normal(size=(n, values)) * np.r_[8, 5, 3, np.ones(6)] for n in sizes]
+    eigenvalues, likelihood, parameters = [], 0, 2 * values + 2 - 1 + 1
+    for rows in groups:
+        variances, vectors = np.linalg.eigh(np.cov(rows.T, bias=True))
+        variances, vectors = variances[::-1], vectors[:, ::-1]
+        (d,) = intrinsic_dimensions(variances[None], sigma)
+        covariance = vectors * np.r_[variances[:d], [sigma**2] * (values - d)] @ vectors.T
+        densities = multivariate_normal(rows.mean(axis=0), covariance).logpdf(rows)
+        likelihood += np.sum(densities + np.log(len(rows) / 1000))
+        parameters += d * (values - (d + 1) / 2) + d
+        eigenvalues.append(variances)
+    expected = likelihood - parameters / 2 * np.log(1000)
+    assert bic(sizes / 1000, np.array(eigenvalues), sigma, 1000) == pytest.approx(expected)
+
+
+def test_em_raises_the_likelihood():
+    _, state = fitted(pw.HDMI(patch_size=4, training_patches=None), TILES["plane"])
+    gain = state["likelihoods"][-1] - state["likelihoods"][0]
+    assert gain > 0
+    # The dimensions are chosen apart from the likelihood, so it may dip a little.
+    assert np.diff(state["likelihoods"]).min() > -0.1 * gain
+
+
+@pytest.mark.parametrize("assumed", [None, 8, 50])
+def test_bic_finds_sigma_whatever_was_assumed(assumed):
+    image = 500 + 20 * textured((1, 1, 160, 160), contrast=3).values[0, 0]
+    result = pw.denoise(image, pw.HDMI(select_sigma=True), noise=assumed)
+    assert result.noise[0].sigma == pytest.approx(20, rel=0.05)
+    curve = result.fitted.mixture().bic_curve
+    assert curve[curve[:, 1].argmax(), 0] == pytest.approx(result.noise[0].sigma)
+
+
+def test_flat_regions_have_a_lower_dimension_than_texture():
+    image = np.random.default_rng(0).normal(size=(96, 192))
+    image[:, 96:] = textured((1, 1, 96, 96), contrast=10).values + 50
+    dimensions = pw.denoise(image, pw.HDMI(patch_size=4, groups=2), noise=1).maps["dimension"]
+    assert np.median(dimensions[:, :90]) <= 1
+    assert np.median(dimensions[:, 100:]) >= 4
+
+
+@pytest.mark.parametrize("share", [1e-300, 0.01])
+def test_a_group_without_patches_is_dropped(share):
+    model = Model(TILES["plane"])
+    means, shares = model.mixture.means.copy(), model.mixture.shares.copy()
+    means[0], shares[0] = 1e4, share
+    with Team.start(1) as team:
+        spectra, likelihood = iterate(
+            model.patches(), replace(model.mixture, means=means, shares=shares), team
+        )
+    assert len(spectra.shares) == len(shares) - 1
+    assert spectra.shares.sum() == pytest.approx(1)
+    assert np.isfinite([likelihood, spectra.means.sum(), spectra.eigenvalues.sum()]).all()
+
+
+def test_a_tiny_group_keeps_its_object_and_harms_nothing():
+    clean = np.zeros((1, 1, 64, 64))
+    clean[..., 30:32, 30:32] = 100
+    tile = Tile.whole(clean + np.random.default_rng(0).normal(size=clean.shape))
+    error = applied(*fitted(pw.HDMI(patch_size=4, groups=255), tile), tile).values - clean
+    assert np.abs(error).max() < 4
+    assert error.std() < 0.7
+
+
+def test_the_view_shows_the_groups_in_image_units():
+    image = 500 + 20 * np.hstack(two_levels(textured((1, 2, 60, 25)), 30).values[0])
+    result = pw.denoise(image, pw.HDMI(patch_size=4, groups=4), noise=20)
+    view, clusters = result.fitted.mixture(), result.maps["cluster"]
+    assert view.shares.sum() == pytest.approx(1)
+    for cluster in np.unique(clusters).tolist():
+        basis, mean = view.basis(cluster).reshape(-1, 16), view.mean_patch(cluster)
+        assert_allclose(basis @ basis.T, np.eye(view.dimensions[cluster - 1]), atol=1e-5)
+        draws = view.draw(cluster, 4000).reshape(-1, 16)
+        strongest = 20 * np.sqrt(view.eigenvalues(cluster)[0] - 1)
+        assert_allclose(draws.mean(axis=0), mean.ravel(), atol=0.05 * strongest)
+        assert (draws @ basis[0]).std() == pytest.approx(strongest, rel=0.05)
+    means = [view.mean_patch(cluster + 1).mean() for cluster in range(len(view.shares))]
+    assert view.shares @ means == pytest.approx(image.mean(), rel=0.02)
