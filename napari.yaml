@@ -6,22 +6,22 @@ contributions:
   commands:
     - id: napari-patchwise.auto
       title: Denoise with Auto
-      python_name: napari_patchwise.gui:AutoWidget
+      python_name: napari_patchwise.gui.entry:AutoWidget
     - id: napari-patchwise.hdmi
       title: Denoise with HDMI
-      python_name: napari_patchwise.gui:HDMIWidget
+      python_name: napari_patchwise.gui.entry:HDMIWidget
     - id: napari-patchwise.nlmeans
       title: Denoise with NL-Means
-      python_name: napari_patchwise.gui:NLMeansWidget
+      python_name: napari_patchwise.gui.entry:NLMeansWidget
     - id: napari-patchwise.pacbayes
       title: Denoise with PAC-Bayes
-      python_name: napari_patchwise.gui:PACBayesWidget
+      python_name: napari_patchwise.gui.entry:PACBayesWidget
     - id: napari-patchwise.bilateral
       title: Denoise with Bilateral
-      python_name: napari_patchwise.gui:BilateralWidget
+      python_name: napari_patchwise.gui.entry:BilateralWidget
     - id: napari-patchwise.gaussian
       title: Denoise with Gaussian
-      python_name: napari_patchwise.gui:GaussianWidget
+      python_name: napari_patchwise.gui.entry:GaussianWidget
     - id: napari-patchwise.cells
       title: Generate a noisy fluorescence stack
       python_name: napari_patchwise.viewer.sample:sample_layers

@@ -86,15 +86,19 @@ def kernel_figure(image: Any, kernel: LocalKernel, axes: str | None = None) -> "
     plane = np.unravel_index(weights.sum(axis=(-2, -1)).argmax(), weights.shape[:-2])
     figure, plots = _mosaic([["window", "weights"]], 0.5)
     _picture(plots["window"], window[plane], "Search window", cmap="gray")
-    shown = _picture(plots["weights"], weights[plane], "Weights", cmap="inferno", vmin=0)
+    colours, (low, high) = kernel_colours(kernel)
+    shown = _picture(plots["weights"], weights[plane], "Weights", cmap=colours, vmin=low, vmax=high)
     figure.colorbar(shown, shrink=0.75, extend="max")
-    shown.set_clim(0, neighbour_ceiling(kernel))
     return figure
 
 
-def neighbour_ceiling(kernel: LocalKernel) -> float:
-    """The second largest weight: the centre's own may dwarf all the others."""
-    return float(np.sort(kernel.weights, axis=None)[-2:][0]) or 1.0
+def kernel_colours(kernel: LocalKernel) -> tuple[str, tuple[float, float]]:
+    """A colormap that is dark at zero, and its limits. PAC-Bayes has negative weights too."""
+    # The second largest: the centre's own may dwarf all the others.
+    high = float(np.sort(np.abs(kernel.weights), axis=None)[-2:][0]) or 1.0
+    if kernel.weights.min() < 0:
+        return "twilight", (-1.25 * high, 1.25 * high)  # its two ends are the same white
+    return "inferno", (0, high)
 
 
 def group_figure(mixture: MixtureView, cluster: int) -> "Figure":
@@ -140,12 +144,13 @@ def learning_figure(mixture: MixtureView) -> "Figure":
     return figure
 
 
-def gallery_figure(images: Mapping[str, ArrayLike], limits: Sequence[float]) -> "Figure":
+def gallery_figure(
+    images: Mapping[str, ArrayLike], limits: Sequence[float], columns: int = 2
+) -> "Figure":
     """Titled grey or RGB planes side by side, all with the same black and white."""
-    columns = min(len(images), 3 if len(images) > 4 else 2)
     rows = math.ceil(len(images) / columns)
     height, width = np.shape(next(iter(images.values())))[:2]
-    figure = _figure(rows / columns * (np.clip(height / width, 0.4, 1.5) + 0.06 * columns))
+    figure = _figure(rows / columns * (np.clip(height / width, 0.4, 1.5) + 0.12))
     low, high = limits
     for index, (title, image) in enumerate(images.items(), 1):
         scaled = np.clip((np.asarray(image, np.float32) - low) / (high - low), 0, 1)

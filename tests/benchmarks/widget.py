@@ -15,49 +15,15 @@ import time
 import napari
 import numpy as np
 import psutil
-from qtpy.QtCore import QEventLoop, QTimer
+from window import pause, press_run, settle, wait
 
 import napari_patchwise as pw
 from napari_patchwise.gui import open_widget
-from napari_patchwise.gui.worker import Worker
 from napari_patchwise.methods import METHODS
 from napari_patchwise.viewer.lineage import layers_with_role
 from napari_patchwise.viewer.sample import cells
 
 REPEATS = 3
-
-
-def wait(is_done):
-    """Keep the window running until `is_done()`. Returns the time, and the longest freeze."""
-    ticks, loop, timer = [time.perf_counter()], QEventLoop(), QTimer()
-
-    def tick():
-        ticks.append(time.perf_counter())
-        if is_done():
-            loop.quit()
-
-    timer.timeout.connect(tick)
-    timer.start(5)
-    loop.exec()
-    timer.stop()
-    return ticks[-1] - ticks[0], np.diff(ticks).max()
-
-
-def pause(seconds):
-    end = time.perf_counter() + seconds
-    return wait(lambda: time.perf_counter() > end)[1]
-
-
-def settle(widget):
-    pause(0.4)
-    wait(lambda: not any(worker.is_busy for worker in widget.findChildren(Worker)))
-
-
-def press_run(widget):
-    widget.runner.run_button.click()
-    timing = wait(widget.runner.run_button.isEnabled)
-    assert widget.runner.status.text().startswith("Done"), widget.runner.status.text()
-    return timing
 
 
 def stack(planes, side):
@@ -89,11 +55,14 @@ def overhead(viewer, widget):
 
 
 def freeze(viewer, widget):
-    """The longest gap between two ticks of a timer, while a 2048² plane is fitted and run."""
+    """The longest gap between two ticks of a timer, through a 2048² run and every tab."""
     show(viewer, stack(1, 2048)[0])
     pause(0.1)
     seconds, longest = press_run(widget)
-    return f"2048² in {seconds:.1f} s, longest freeze {max(longest, pause(1)):.2f} s"
+    for tab in reversed(range(widget.tabs.count())):
+        widget.tabs.setCurrentIndex(tab)
+        longest = max(longest, settle(widget))
+    return f"2048² in {seconds:.1f} s, longest freeze {longest:.2f} s"
 
 
 def cold(viewer, widget):

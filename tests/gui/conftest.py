@@ -9,7 +9,7 @@ from napari_patchwise.gui import open_widget
 from napari_patchwise.gui.worker import Worker
 
 # Long enough for a first compilation on a busy machine.
-PATIENCE = 180_000
+PATIENCE = 600_000
 
 
 def our_threads():

@@ -28,7 +28,7 @@ def test_script_command_and_recipe_give_the_widgets_pixels(
     tifffile.imwrite("raw.tif", noisy_step(9, 32, 40))
     viewer.open(tmp_path / "raw.tif", plugin="napari")
     widget = open_widget(viewer, pw.NLMeans)
-    widget.setup.input.span.setCurrentText("In 3D")
+    widget.setup.axes.span.setCurrentText("In 3D")
     widget.setup.settings.set_method(pw.NLMeans(patch_size=3))
     denoised = run(widget)[0].data
     output = tmp_path / "raw_nlmeans.ome.tif"
@@ -67,7 +67,7 @@ def test_saving_keeps_typed_voxels_and_asks_before_replacing(
     widget, run, press, answer_dialogs, tmp_path, monkeypatch
 ):
     for axis in "YX":
-        widget.setup.input.voxel[axis].setText("0.25")
+        widget.setup.axes.voxel[axis].setText("0.25")
     denoised, residual = run(widget)
     answer_dialogs(*[tmp_path / "out"] * 3)
     press(widget, "Save selected…")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import napari
 import numpy as np
+import pytest
 from npe2 import PluginManifest
 from qtpy.QtWidgets import QScrollArea
 
@@ -39,7 +40,8 @@ def test_every_widget_runs_fits_a_small_screen_and_explains_its_settings(viewer,
         assert widget.runner.run_button.text() == "Run"
         denoised = run(widget)[0]
         assert denoised.name == f"cells {method.title}"
-        np.testing.assert_array_equal(denoised.data, pw.denoise(image, method()).image)
+        expected = pw.denoise(image, method()).image
+        np.testing.assert_array_equal(denoised.data, expected, err_msg=method.title)
         settings.expert.click()
         assert not settings.seed.isHidden()
         for area in widget.findChildren(QScrollArea):
@@ -59,6 +61,20 @@ def test_launch_opens_the_sample_with_the_default_widget(viewer, monkeypatch, se
     assert (widget.setup.job().name, widget.setup.job().recipe.span) == ("cells", "ZYX")
     settle(widget)
     assert "8.00 MiB" in widget.forecast.note.text()
+
+
+def test_launch_with_no_display_says_so(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "linux")
+    for name in ("DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
+    with pytest.raises(OSError, match="no display"):
+        launch()
+
+
+def test_what_napari_imports_on_its_main_thread_is_light():
+    code = "import sys, napari_patchwise.gui.entry, napari_patchwise.viewer.sample"
+    modules = subprocess.check_output([sys.executable, "-c", f"{code}; print(*sys.modules)"])
+    assert b"napari_patchwise.methods" not in modules.split()
 
 
 def test_an_empty_viewer_compiles_and_says_what_to_do(viewer, monkeypatch, settle, run):

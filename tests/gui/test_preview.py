@@ -58,13 +58,16 @@ def test_follows_the_view_and_the_settings_and_equals_the_run(viewer, noisy_step
     settle(widget)
     assert not previews(viewer)
     assert "out of view" in widget.preview.note.text()
+    viewer.dims.ndisplay = 3
+    settle(widget)
+    assert "2D view" in widget.preview.note.text()
 
 
 def test_one_key_flips_and_previews_never_pile_up(widget, viewer, settle, qtbot, run):
     widget.preview.switch.click()
     settle(widget)
     for visible in (False, True):
-        qtbot.keyClick(widget.preview.switch, Qt.Key.Key_B)
+        qtbot.keyClick(viewer.window._qt_viewer.canvas.native, Qt.Key.Key_B)
         assert previews(viewer)[0].visible == visible
     other = open_widget(viewer, pw.Gaussian)
     other.preview.switch.click()
@@ -81,6 +84,19 @@ def test_one_key_flips_and_previews_never_pile_up(widget, viewer, settle, qtbot,
         end()
         assert not previews(viewer)
         assert not other.preview.switch.isChecked()
+
+
+def test_the_key_flips_and_changes_no_list_that_has_the_focus(viewer, noisy_step, run, qtbot):
+    viewer.add_image(noisy_step())
+    widget = open_widget(viewer, pw.Auto)
+    effort = widget.setup.settings.fields["effort"].control
+    effort.setCurrentText("fast")
+    denoised = run(widget)[0]
+    widget.activateWindow()
+    effort.setFocus()
+    qtbot.waitUntil(effort.hasFocus, timeout=60_000)
+    qtbot.keyClick(effort, Qt.Key.Key_B)
+    assert (denoised.visible, effort.currentText()) == (False, "fast")
 
 
 def test_reads_only_the_chunks_in_view_of_a_pyramid(viewer, noisy_step, settle):

@@ -44,34 +44,43 @@ def test_unclear_numbers_are_refused(qtbot, text, cause):
         edit.values()
 
 
+def test_a_rounded_number_keeps_its_digits_until_it_is_edited(qtbot):
+    edit = NumberEdit("Z")
+    edit.set_value(1 / 3, digits=4)
+    assert (edit.text(), edit.value()) == ("0.3333", 1 / 3)
+    edit.clear()
+    qtbot.keyClicks(edit, "0.3333")
+    assert edit.value() == 0.3333
+
+
 def test_bad_settings_and_axes_name_their_cause(widget, run):
     widget.setup.settings.fields["search_size"].control.setValue(8)
     assert run(widget) == []
-    assert "odd width" in widget.runner.status.text()
+    assert widget.runner.status.text().startswith("Search size: a centred window has an odd width")
     widget.setup.settings.set_method(pw.NLMeans())
-    widget.setup.input.axes.setText("ZYX")
-    assert "one letter for each axis" in widget.setup.input.hint.text()
+    widget.setup.axes.letters.setText("ZYX")
+    assert "one letter for each axis" in widget.setup.axes.hint.text()
     assert run(widget) == []
-    widget.setup.input.axes.setText("yx")
+    widget.setup.axes.letters.setText("yx")
     assert run(widget)
 
 
 def test_an_unnamed_axis_is_a_plain_guess_with_a_choice(viewer, noisy_step):
     viewer.add_image(noisy_step(12, 32, 32))
     setup = open_widget(viewer, pw.NLMeans).setup
-    assert "Q 12 × Y 32 × X 32, a guess" in setup.input.hint.text()
+    assert "Q 12 × Y 32 × X 32, a guess" in setup.axes.hint.text()
     choices = [("In 3D", "ZYX", "ZYX"), ("Across time", "TYX", "TYX")]
     for choice, axes, span in [*choices, ("Plane by plane", "TYX", "YX"), choices[0]]:
-        setup.input.span.setCurrentText(choice)
+        setup.axes.span.setCurrentText(choice)
         assert (setup.job().recipe.axes, setup.job().recipe.span) == (axes, span)
     for axis, size in zip("ZYX", ["0.3", "0.1", "0.1"], strict=True):
-        setup.input.voxel[axis].setText(size)
+        setup.axes.voxel[axis].setText(size)
     assert (setup.job().recipe.spacing, setup.job().stack.unit) == (
         {"Z": 0.3, "Y": 0.1, "X": 0.1},
         "µm",
     )
     viewer.layers[0].axis_labels = ("c", "y", "x")
-    assert setup.input.axes.text() == "CYX"
+    assert setup.axes.letters.text() == "CYX"
 
 
 def test_selected_layers_run_in_one_go_and_again(viewer, noisy_step, run):

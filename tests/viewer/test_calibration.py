@@ -86,7 +86,16 @@ def test_a_streamed_result_opens_again_with_its_calibration(viewer, imagej_file)
 
 
 def test_the_command_opens_a_calibrated_layer(imagej_file):
-    layer = Layer.create(*read_layer_data(imagej_file))
+    layer = Layer.create(*read_layer_data(imagej_file)[0])
     assert (layer.name, find_axes(layer)[0]) == ("hyperstack", "TZCYX")
     np.testing.assert_allclose(layer.scale, (2.5, 0.3, 1, 0.1, 0.1))
     assert source_file(layer) == imagej_file
+
+
+def test_each_series_of_a_file_becomes_a_layer(tmp_path, noisy_step):
+    images = noisy_step(8, 9), noisy_step(10, 11)
+    with tifffile.TiffWriter(tmp_path / "two.ome.tif") as file:
+        for image in images:
+            file.write(image)
+    for image, (data, *_) in zip(images, read_layer_data(tmp_path / "two.ome.tif"), strict=True):
+        np.testing.assert_array_equal(data, image)

@@ -1,5 +1,8 @@
+import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -15,9 +18,28 @@ from napari_patchwise.viewer.lineage import flip
 from napari_patchwise.viewer.sample import GAIN, cells
 
 
-def test_needs_no_qt():
-    code = "import sys, napari_patchwise.viewer, napari_patchwise.figures as f; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+def test_needs_no_qt_and_no_writable_folder(tmp_path):
+    script = """
+import os, sys, numpy as np
+from napari.components import ViewerModel  # napari itself needs a cache for its icons
+viewer = ViewerModel()
+os.environ["HOME"] = os.environ["XDG_CACHE_HOME"] = sys.argv[2]
+import napari_patchwise as pw, napari_patchwise.figures
+from napari_patchwise.viewer import denoise_layer
+print(*sys.modules)
+noise = viewer.add_image(np.random.default_rng(0).normal(size=(64, 64)))
+assert denoise_layer(viewer, noise, pw.Gaussian(), noise=1)[0].data.std() < 0.9
+assert pw.__file__.startswith(sys.argv[1])
+"""
+    # A file in a folder's place stops root too, unlike permissions.
+    package = tmp_path / "napari_patchwise"
+    shutil.copytree(Path(pw.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    for module in package.rglob("__init__.py"):
+        (module.parent / "__pycache__").touch()
+    (home := tmp_path / "home").touch()
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(home), "PYTHONPATH": str(tmp_path)}
+    command = [sys.executable, "-c", script, tmp_path, home]
+    modules = subprocess.check_output(command, env=environment, text=True).split()
     assert not {"PyQt6.QtWidgets", "PySide6.QtWidgets", "matplotlib.figure"} & set(modules)
 
 

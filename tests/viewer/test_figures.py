@@ -4,6 +4,7 @@ import pytest
 import napari_patchwise as pw
 from napari_patchwise import figures
 from napari_patchwise.pipeline.evidence import examine
+from napari_patchwise.pipeline.fitted import LocalKernel
 from napari_patchwise.pipeline.measure import measure_channels
 
 LAYOUTS = {"YX": (48, 48), "ZYX": (6, 32, 32), "YXS": (48, 48, 3)}
@@ -40,6 +41,15 @@ def test_the_kernel_figure_shows_one_plane_of_weights(noisy_step, axes, shape):
     weights = drawn(figures.kernel_figure(image, kernel, axes))["weights"].images[0].get_array()
     assert weights.shape == (9, 9)
     assert 1 / 5 <= weights.sum() < 1.001
+
+
+def test_negative_weights_have_colours_of_their_own():
+    kernel = LocalKernel(np.float32([[0.9, 0.3], [-0.2, 0]]), np.s_[0:2, 0:2])
+    shown = drawn(figures.kernel_figure(np.ones((2, 2)), kernel))["weights"].images[0]
+    (_, positive), (negative, zero) = shown.to_rgba(kernel.weights)
+    assert positive[0] > positive[2]
+    assert negative[2] > negative[0]
+    assert zero[:3].sum() < min(positive[:3].sum(), negative[:3].sum())
 
 
 @pytest.mark.parametrize(("axes", "shape"), LAYOUTS.items())

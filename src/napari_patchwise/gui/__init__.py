@@ -1,31 +1,40 @@
-"""The dock widgets: one for each denoiser, which napari.yaml names, and a way to start napari."""
+"""Open the dock widgets from a script. `entry` offers them to napari's menus."""
 
-from os import PathLike
+import os
+import sys
+from typing import TYPE_CHECKING
 
 import napari
 from napari.layers import Layer
 
-from napari_patchwise.gui.widget import PLUGIN, DenoiseWidget, open_widget
-from napari_patchwise.methods import METHODS
-from napari_patchwise.viewer.opening import read_layer_data
+if TYPE_CHECKING:  # slow to import, which `entry` does off the main thread
+    from napari_patchwise.gui.widget import DenoiseWidget
+    from napari_patchwise.methods import Method
 
-WIDGETS: dict[str, type[DenoiseWidget]] = {
-    command: type(f"{method.__name__}Widget", (DenoiseWidget,), {"method_type": method})
-    for command, method in METHODS.items()
-}
-"""The widget of each denoiser, by the name of its command."""
-
-globals().update({widget.__name__: widget for widget in WIDGETS.values()})
+PLUGIN = "napari-patchwise"
 
 
-def launch(path: str | PathLike[str] | None = None) -> None:
+def open_widget(viewer: napari.Viewer, method_type: "type[Method]") -> "DenoiseWidget":
+    """Open a method's widget, or bring it to the front."""
+    dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN, method_type.title, tabify=True)
+    dock.show()
+    dock.raise_()
+    return widget
+
+
+def launch(path: str | os.PathLike[str] | None = None) -> None:
     """Open napari with an image, or else the noisy sample, and the default method's widget."""
+    from napari_patchwise.methods import Auto
+    from napari_patchwise.viewer.opening import read_layer_data
+
+    # Qt would abort the process.
+    if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
+        raise OSError("There is no display for napari's window. Use a desktop, or ssh -X.")
     # Read first: a bad file must not open a window.
-    layer = None if path is None else Layer.create(*read_layer_data(path))
+    layers = [] if path is None else [Layer.create(*data) for data in read_layer_data(path)]
     viewer = napari.Viewer()
-    if layer is None:
+    viewer.layers.extend(layers)
+    if not layers:
         viewer.open_sample(PLUGIN, "cells")
-    else:
-        viewer.add_layer(layer)
-    open_widget(viewer, next(iter(METHODS.values())))
+    open_widget(viewer, Auto)
     napari.run()

@@ -1,8 +1,8 @@
 """All methods on the part in view, side by side."""
 
-from collections.abc import Callable
 from functools import partial
 
+from napari.utils.events import Event
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from napari_patchwise.figures import gallery_figure
@@ -10,11 +10,10 @@ from napari_patchwise.gui.controls import button, form_layout, set_tip
 from napari_patchwise.gui.layer_choice import LayerChoice
 from napari_patchwise.gui.picture import Picture
 from napari_patchwise.gui.runner import Runner
-from napari_patchwise.gui.setup import Setup
+from napari_patchwise.gui.setup import Adopt, Setup
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods import METHODS
 from napari_patchwise.pipeline.aggregate import Aggregate
-from napari_patchwise.pipeline.recipe import Recipe
 from napari_patchwise.team import Progress
 from napari_patchwise.viewer.calibration import full_resolution
 from napari_patchwise.viewer.geometry import visible_region
@@ -22,6 +21,7 @@ from napari_patchwise.viewer.inspection import MAX_SIDE, Score, as_plane, combin
 from napari_patchwise.viewer.job import Job
 from napari_patchwise.viewer.layers import add_aggregate
 
+_COMPACT = "QLabel { padding: 0 } QPushButton { padding: 2px 3px }"
 _COLUMNS = {
     "Method": "Best first, by the estimated error.",
     "Time": "Seconds to denoise this view, once fitted.",
@@ -35,7 +35,7 @@ _COLUMNS = {
 class ComparePanel(QWidget):
     """This widget's method runs as it is set, and the others at their defaults."""
 
-    def __init__(self, setup: Setup, runner: Runner, adopt: Callable[[Recipe], None]) -> None:
+    def __init__(self, setup: Setup, runner: Runner, adopt: Adopt) -> None:
         super().__init__()
         self._setup, self._runner, self._adopt = setup, runner, adopt
         self.scores: list[Score] = []
@@ -56,8 +56,9 @@ class ComparePanel(QWidget):
         self.table, self.picture = QWidget(), Picture(setup.viewer)
         self._rows = form_layout(self)
         self._rows.addRow("Reference", self.reference)
-        for control in (self.compare_button, self.table, self.picture, self.aggregate_button):
+        for control in (self.compare_button, self.table, self.aggregate_button, self.picture):
             self._rows.addRow(control)
+        setup.viewer.layers.events.removed.connect(self._layer_removed)
 
     def _jobs(self) -> list[Job]:
         job = self._setup.job()
@@ -69,22 +70,36 @@ class ComparePanel(QWidget):
         job, reference = jobs[0], None if truth is None else full_resolution(truth)
         region = visible_region(self._setup.viewer, job.layer, MAX_SIDE)
 
-        def score(progress: Progress) -> tuple[Floats, list[Score]]:
-            return as_plane(job, job.stack.data[region]), compare(jobs, region, reference, progress)
+        def score(progress: Progress) -> tuple[list[Score], dict[str, Floats]]:
+            scores = compare(jobs, region, reference, progress)
+            images = {"Raw": job.stack.data[region]}
+            images |= {each.job.recipe.method.title: each.image for each in scores}
+            if reference is not None:
+                images["Reference"] = reference[region]
+            return scores, {title: as_plane(job, image) for title, image in images.items()}
 
-        def show(found: tuple[Floats, list[Score]]) -> str:
-            raw, self.scores = found
-            planes = {s.job.recipe.method.title: as_plane(job, s.image) for s in self.scores}
-            limits = job.layer.contrast_limits
-            self.picture.show_figure(partial(gallery_figure, {"Raw": raw} | planes, limits))
+        def show(found: tuple[list[Score], dict[str, Floats]]) -> str:
+            self.scores, planes = found
+            draw = partial(gallery_figure, planes, job.layer.contrast_limits)
+            self.picture.show_figure(draw, partial(draw, columns=4))
             self._tabulate()
-            best, noise = next(iter(planes)), self.scores[0].error.raw_mse ** 0.5
-            return f"{best} has the least estimated error here. The raw image's is {noise:.3g}."
+            best = self.scores[0]
+            return (
+                f"{best.job.recipe.method.title} has the least estimated error here. "
+                f"The raw image's is {best.error.raw_mse**0.5:.3g}."
+            )
 
         self._runner.start(score, show, [job.layer])
 
+    def _layer_removed(self, event: Event) -> None:
+        if self.scores and self.scores[0].job.layer is event.value:
+            self.scores = []
+            self.picture.show_figure(None)
+            self._tabulate()
+
     def _tabulate(self) -> None:
         table = QWidget()
+        table.setStyleSheet(_COMPACT)
         grid = QGridLayout(table)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setSpacing(2)
@@ -96,9 +111,11 @@ class ComparePanel(QWidget):
                     label = QLabel(f"<b>{heading}</b>")
                     set_tip(label, _COLUMNS[heading])
                     grid.addWidget(label, 0, column)
-            adopt = partial(self._runner.attempt, partial(self._adopt, score.job.recipe))
+            adopt = partial(self._adopt, score.job.recipe, score.job.layer)
             tip = f"Go on with {cells['Method']}, keeping the layer, the axes and the noise."
-            grid.addWidget(button("Use", tip, adopt), index, len(_COLUMNS))
+            grid.addWidget(
+                button("Use", tip, partial(self._runner.attempt, adopt)), index, len(cells)
+            )
         self._rows.replaceWidget(self.table, table)
         self.table.deleteLater()
         self.table = table

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from html import escape
 
-from qtpy.QtCore import QSignalBlocker, Qt
+from qtpy.QtCore import QCoreApplication, QEventLoop, QSignalBlocker, Qt
 from qtpy.QtWidgets import (
     QComboBox,
     QFormLayout,
@@ -58,6 +58,8 @@ class NumberEdit(QLineEdit):
         super().__init__()
         self.setAccessibleName(name)
         self.setPlaceholderText(placeholder)
+        self._rounded: dict[str, float] = {}
+        self.textEdited.connect(self._forget_rounding)
 
     def values(self) -> list[float]:
         """The numbers typed, apart by spaces. A comma inside one is a decimal point."""
@@ -80,11 +82,22 @@ class NumberEdit(QLineEdit):
         numbers = self.values()
         if len(numbers) > 1:
             raise ValueError(f"{self.accessibleName()} takes one number.")
-        return numbers[0] if numbers else None
+        return self._rounded.get(self.text(), numbers[0]) if numbers else None
 
-    def set_value(self, value: float | None) -> None:
-        self.setText("" if value is None else repr(value).removesuffix(".0"))
+    def set_value(self, value: float | None, digits: int = 15) -> None:
+        """Show so many digits. `value` gives all of them back, until the text is edited."""
+        text = "" if value is None else f"{value:.{digits}g}"
+        self._rounded = {} if value is None else {text: value}
+        self.setText(text)
         self.setCursorPosition(0)
+
+    def _forget_rounding(self) -> None:
+        self._rounded = {}
+
+
+def keep_painting() -> None:
+    """Let the window paint between steps that only the main thread can take. Input waits."""
+    QCoreApplication.processEvents(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
 
 
 def duration(seconds: float) -> str:

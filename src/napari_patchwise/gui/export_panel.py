@@ -5,13 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
-from napari.layers import Image, Labels
-from qtpy.QtCore import Qt
 from qtpy.QtGui import QClipboard
 from qtpy.QtWidgets import (
     QApplication,
     QFileDialog,
-    QMessageBox,
     QPlainTextEdit,
     QPushButton,
     QWidget,
@@ -19,27 +16,23 @@ from qtpy.QtWidgets import (
 
 from napari_patchwise.gui.controls import button, choice, form_layout, row
 from napari_patchwise.gui.runner import Runner
-from napari_patchwise.gui.setup import Setup
-from napari_patchwise.io import Outcome, command_line, denoise_files, load_recipe, write_image
+from napari_patchwise.gui.saving import save_selected_layers
+from napari_patchwise.gui.setup import Adopt, Setup
+from napari_patchwise.io import Outcome, command_line, denoise_files, load_recipe
 from napari_patchwise.pipeline.recipe import Recipe
 from napari_patchwise.team import Progress
 from napari_patchwise.viewer.calibration import source_file
-from napari_patchwise.viewer.export import files_for, methods_sentence, python_script
+from napari_patchwise.viewer.export import methods_sentence, python_script
 from napari_patchwise.viewer.geometry import Region
 from napari_patchwise.viewer.job import part
 from napari_patchwise.viewer.lineage import LINEAGE, layers_with_role
 from napari_patchwise.viewer.run import file_stem
 
-_FORMATS = {
-    "ImageJ TIFF (*.tif)": ".tif",
-    "OME-TIFF (*.ome.tif)": ".ome.tif",
-    "OME-Zarr (*.ome.zarr)": ".ome.zarr",
-}
 _UseRun = Callable[[Recipe, Path | None, Region | None], str]
 
 
 class ExportPanel(QWidget):
-    def __init__(self, setup: Setup, runner: Runner, adopt: Callable[[Recipe], None]) -> None:
+    def __init__(self, setup: Setup, runner: Runner, adopt: Adopt) -> None:
         super().__init__()
         self._setup, self._runner, self._adopt = setup, runner, adopt
         self.subject = choice(
@@ -51,18 +44,16 @@ class ExportPanel(QWidget):
         self.fit_mode = choice(
             "Reusing this layer's noise and model treats all files alike. "
             "They must then have its channels.",
-            {"Afresh for each file": False, "Once, on this layer": True},
+            {"Measured in each file": False, "As in this layer": True},
         )
         self.text = QPlainTextEdit()
         self.text.setReadOnly(True)
         self.text.setPlaceholderText("What you copy is shown here.")
         self.buttons: dict[str, QPushButton] = {}
         add, rows = self._button, form_layout(self)
-        rows.addRow(
-            "Layers",
-            add("Save selected…", "With axes, voxel size and recipe.", self._save_layers),
-        )
-        rows.addRow("Run", self.subject)
+        save = partial(save_selected_layers, setup.viewer, runner)
+        rows.addRow("Layers", add("Save selected…", "With axes, voxel size and recipe.", save))
+        rows.addRow("Describe", self.subject)
         rows.addRow(
             "Recipe",
             row(
@@ -79,7 +70,7 @@ class ExportPanel(QWidget):
             ),
         )
         rows.addRow("Folder", add("Run on a folder…", "With the present settings.", self._batch))
-        rows.addRow("Fit", self.fit_mode)
+        rows.addRow("Its noise", self.fit_mode)
         rows.addRow(self.text)
 
     def _button(self, text: str, tip: str, action: Callable[[], None]) -> QPushButton:
@@ -132,44 +123,7 @@ class ExportPanel(QWidget):
         kinds = "Recipe or result (*.yaml *.yml *.tif *.tiff);;All files (*)"
         path, _ = QFileDialog.getOpenFileName(self, "Load a recipe", "", kinds)
         if path:
-            self._adopt(load_recipe(path))
-
-    def _save_layers(self) -> None:
-        viewer = self._setup.viewer
-        layers = [each for each in viewer.layers if each in viewer.layers.selection]
-        if not layers or not all(isinstance(layer, Image | Labels) for layer in layers):
-            raise ValueError("Select the Image or Labels layers to save in the layer list.")
-        typed, kind = QFileDialog.getSaveFileName(
-            self,
-            "Save the layer" if len(layers) == 1 else "Save the layers: their names are added",
-            file_stem(layers[0].name) if len(layers) == 1 else "denoised",
-            ";;".join(_FORMATS),
-            options=QFileDialog.Option.DontConfirmOverwrite,  # the names may yet change
-        )
-        if not typed:
-            return
-        has_suffix = typed.lower().endswith((".tif", ".tiff", ".zarr"))
-        files = files_for(layers, Path(typed + ("" if has_suffix else _FORMATS.get(kind, ".tif"))))
-        taken = {path for path in files if path.exists()}
-        if taken and not self._may_replace(taken):
-            return
-
-        def write(progress: Progress) -> None:
-            for index, (path, (stack, recipe)) in enumerate(files.items()):
-                step = part(progress, index / len(files), (index + 1) / len(files))
-                write_image(path, stack, recipe, overwrite=path in taken, progress=step)
-
-        self._runner.start(write, lambda _: f"Saved {', '.join(map(str, files))}.")
-
-    def _may_replace(self, paths: set[Path]) -> bool:
-        question = f"Replace {', '.join(sorted(path.name for path in paths))}?"
-        answers = QMessageBox.StandardButton
-        box = QMessageBox(
-            QMessageBox.Icon.Question, "Save", question, answers.Yes | answers.No, self
-        )
-        box.setTextFormat(Qt.TextFormat.PlainText)
-        box.setDefaultButton(answers.No)
-        return box.exec() == answers.Yes
+            self._adopt(load_recipe(path), self._setup.input.choice.layer)
 
     def _batch(self) -> None:
         job, reuse = self._setup.job(), self.fit_mode.currentData()

@@ -7,7 +7,7 @@ from napari.layers import Shapes
 from napari.utils.events import Event
 
 from napari_patchwise.gui.controls import duration
-from napari_patchwise.gui.input_form import NO_IMAGE
+from napari_patchwise.gui.layers_form import NO_IMAGE
 from napari_patchwise.gui.panel import Panel
 from napari_patchwise.gui.runner import Runner
 from napari_patchwise.gui.setup import Setup
@@ -27,6 +27,7 @@ class Forecast(Panel):
         self.rows.addWidget(self.note)
         runner.worker.busy_changed.connect(self._make_way)
         runner.finished.connect(self.refresh)
+        runner.run_button.clicked.connect(self._say_it_once)
         self.viewer.layers.events.connect(self._layer_changed)
 
     def is_wanted(self) -> bool:
@@ -61,6 +62,10 @@ class Forecast(Panel):
     def _make_way(self, busy: bool) -> None:
         if busy and self.worker.is_busy:
             self.stop()
+
+    def _say_it_once(self) -> None:
+        if self.note.text() == self._runner.status.text():
+            self.note.say("")
 
     def _layer_changed(self, event: Event) -> None:
         if event.type == "data" and isinstance(event.sources[0], Shapes):

@@ -3,6 +3,7 @@
 from functools import partial
 
 from napari.layers import Labels
+from qtpy.QtCore import QSignalBlocker
 
 from napari_patchwise.figures import group_figure, learning_figure
 from napari_patchwise.gui.clicks import ClickPanel
@@ -82,9 +83,11 @@ class GroupsPanel(ClickPanel):
             ]
             fill(self.group, labels)
             self.learning.show_figure(partial(learning_figure, mixture))
-            self._show_group()
+            cluster = cluster or int(mixture.shares.argmax()) + 1
         if cluster:
-            self.group.setCurrentIndex(cluster - 1)
+            with QSignalBlocker(self.group):
+                self.group.setCurrentIndex(cluster - 1)
+            self._show_group()
 
     def _show_group(self) -> None:
         cluster = self.group.currentIndex() + 1

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from qtpy.QtGui import QHideEvent
 
-from napari_patchwise.figures import kernel_figure, neighbour_ceiling
+from napari_patchwise.figures import kernel_colours, kernel_figure
 from napari_patchwise.gui.clicks import ClickPanel
 from napari_patchwise.gui.controls import Note
 from napari_patchwise.gui.picture import Picture
@@ -13,6 +13,7 @@ from napari_patchwise.gui.setup import Setup
 from napari_patchwise.pipeline.fitted import LocalKernel
 from napari_patchwise.viewer.geometry import pixel_at
 from napari_patchwise.viewer.job import Job
+from napari_patchwise.viewer.lineage import layers_with_role
 from napari_patchwise.viewer.overlay import Patch, show_overlay
 
 _INVITATION = "Click a pixel of the image to see which patches around it make its estimate."
@@ -54,10 +55,8 @@ class KernelPanel(ClickPanel):
             f"as {1 / np.square(weights).sum():.3g} equal ones would."
         )
         self.picture.show_figure(partial(kernel_figure, job.stack.data, kernel, job.stack.axes))
-        look = {
-            "rgb": False,
-            "colormap": "inferno",
-            "contrast_limits": (0, neighbour_ceiling(kernel)),
-            "opacity": 0.8,
-        }
+        colours, limits = kernel_colours(kernel)
+        look = {"rgb": False, "colormap": colours, "contrast_limits": limits, "opacity": 0.8}
+        if self.viewer.layers[-1] not in layers_with_role(self.viewer, "kernel"):
+            show_overlay(self.viewer, "kernel", [])  # a result or the preview would cover it
         show_overlay(self.viewer, "kernel", [Patch(job, kernel.region, weights, look)])

@@ -36,6 +36,7 @@ class Picture(QLabel):
         super().__init__()
         self._viewer, self._enlarged = viewer, enlarged
         self._draw: Draw | None = None
+        self._draw_wide: Draw | None = None
         self.setTextFormat(Qt.TextFormat.PlainText)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         if not enlarged:
@@ -48,9 +49,12 @@ class Picture(QLabel):
         self._pause.timeout.connect(self._render)
         viewer.events.theme.connect(self._render)
 
-    def show_figure(self, draw: Draw | None) -> None:
-        """Show what `draw` returns, which is called again for each size and theme."""
-        self._draw = draw
+    def show_figure(self, draw: Draw | None, draw_wide: Draw | None = None) -> None:
+        """Show what `draw` returns, which is called again for each size and theme.
+
+        `draw_wide` is another arrangement, to fill the screen's width when enlarged.
+        """
+        self._draw, self._draw_wide = draw, draw_wide
         self._render()
 
     def resizeEvent(self, event: QResizeEvent | None) -> None:
@@ -59,7 +63,7 @@ class Picture(QLabel):
 
     def mouseReleaseEvent(self, event: QMouseEvent | None) -> None:
         if self._draw and not self._enlarged:
-            self._enlarge(self._draw)
+            self._enlarge()
 
     def _render(self) -> None:
         if self._draw is None:
@@ -67,7 +71,8 @@ class Picture(QLabel):
             self.clear()
             return
         colour = get_theme(self._viewer.theme).text.as_hex()
-        size = self.width(), self._screen_size().height() * 4 // 5
+        tallest = self._screen_size().height() * (0.8 if self._enlarged else 2)  # tabs scroll
+        size = self.width(), round(tallest)
         zoom = _ENLARGEMENT if self._enlarged else 1
         work = partial(_pixels, self._draw, colour, size, zoom, self.devicePixelRatioF())
         self.worker.start(lambda _: work(), self._show_pixels)
@@ -82,7 +87,7 @@ class Picture(QLabel):
         image.setDevicePixelRatio(self.devicePixelRatioF())
         self.setPixmap(QPixmap.fromImage(image))
 
-    def _enlarge(self, draw: Draw) -> None:
+    def _enlarge(self) -> None:
         dialog = QDialog(self)
         dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         dialog.setWindowTitle("Patchwise")
@@ -91,9 +96,9 @@ class Picture(QLabel):
         rows = QVBoxLayout(dialog)
         rows.addWidget(picture)
         rows.addWidget(button("Save…", "Save for print, in black on white.", picture._save))
-        dialog.resize(self._screen_size().width() // 2, 100)
+        dialog.resize(round(self._screen_size().width() * (0.9 if self._draw_wide else 0.5)), 100)
         dialog.show()
-        picture.show_figure(draw)
+        picture.show_figure(self._draw_wide or self._draw)
 
     def _save(self) -> None:
         path, _ = QFileDialog.getSaveFileName(self, "Save", "figure.pdf", "*.pdf *.svg *.png")

@@ -7,7 +7,7 @@ from napari.utils.events import Event
 from qtpy.QtGui import QHideEvent
 from qtpy.QtWidgets import QCheckBox
 
-from napari_patchwise.gui.controls import button, row, set_tip
+from napari_patchwise.gui.controls import button, keep_painting, row, set_tip
 from napari_patchwise.gui.panel import Panel
 from napari_patchwise.gui.setup import Setup
 from napari_patchwise.pipeline.result import Result
@@ -40,7 +40,7 @@ class Preview(Panel):
         )
         self.switch.toggled.connect(self._switched)
         tip = "Hide or show the preview, or else the selected result."
-        flipper = button(f"Before / after ({FLIP_KEY})", tip, self._flip)
+        flipper = button(f"Before / after ({FLIP_KEY})", tip, self.flip)
         self.rows.addWidget(row(self.switch, flipper))
         self.rows.addWidget(self.note)
         self.viewer.bind_key(FLIP_KEY, flip, overwrite=True)
@@ -53,7 +53,14 @@ class Preview(Panel):
         return self.switch.isChecked()
 
     def compute(self) -> None:
-        jobs = self.setup.jobs()
+        try:
+            jobs = self.setup.jobs()
+        except (ValueError, TypeError):
+            self.stop()
+            self.fail("")  # the forecast, just below, tells the cause
+            return
+        if self.viewer.dims.ndisplay == 3:  # a plane would hide the volume
+            raise ValueError("The preview needs napari's 2D view.")
         if self.await_fits(jobs):
             return
         regions = {job: visible_region(self.viewer, job.layer, MAX_SIDE) for job in jobs}
@@ -69,7 +76,7 @@ class Preview(Panel):
                 for job, result in zip(jobs, results, strict=True)
             ]
             patches[0].look["blending"] = COVERING
-            show_overlay(self.viewer, "preview", patches)
+            show_overlay(self.viewer, "preview", patches, keep_painting)
 
         self.start([(job.key, region) for job, region in regions.items()], denoise, show)
 
@@ -81,7 +88,7 @@ class Preview(Panel):
         if event and not event.spontaneous():  # not just minimised
             self.switch_off()
 
-    def _flip(self) -> None:
+    def flip(self) -> None:
         flip(self.viewer)
 
     def _switched(self, on: bool) -> None:
@@ -94,7 +101,8 @@ class Preview(Panel):
             self._all.discard(self)
             self.stop()
             self.note.say("")
-            show_overlay(self.viewer, "preview", [])
+            between = keep_painting if self.isVisible() else lambda: None  # not while closing
+            show_overlay(self.viewer, "preview", [], between)
 
     def _layer_changed(self, event: Event) -> None:
         if event.type == "removed":

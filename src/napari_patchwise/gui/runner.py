@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from napari.layers import Layer
@@ -10,9 +11,10 @@ from napari.utils.events import Event
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QProgressBar, QVBoxLayout, QWidget
 
-from napari_patchwise.gui.controls import Note, button, duration, row
+from napari_patchwise.gui.controls import Note, button, duration, keep_painting, row
 from napari_patchwise.gui.setup import Setup
 from napari_patchwise.gui.worker import Worker, explain
+from napari_patchwise.io import is_taken
 from napari_patchwise.pipeline.evidence import Evidence
 from napari_patchwise.team import Progress
 from napari_patchwise.viewer.inspection import examine_outputs
@@ -48,6 +50,7 @@ class Runner(QWidget):
         self._setup = setup
         self._needed: Sequence[Layer] = ()
         self._began = 0.0
+        self._claimed: set[Path] = set()
         self.run_button = button("Run", "Denoise, and add the result as new layers.", self.run)
         self.cancel_button = button("Cancel", "Stop, and add nothing.", self.cancel)
         self.bar = QProgressBar()
@@ -100,12 +103,16 @@ class Runner(QWidget):
     def _run(self) -> None:
         setup, jobs = self._setup, self._setup.jobs()
         plans = {job: (setup.region_of(job), setup.destination_of(job)) for job in jobs}
+        # What a run of this widget left unfinished may give way to other settings. No result may.
+        self._claimed |= {path for _, path in plans.values() if path and not is_taken(path)}
+        ours = self._claimed = {path for path in self._claimed if not path.exists()}
 
         def denoise(progress: Progress) -> list[Output]:
-            return [run(job, *plans[job], step) for job, step in each_with_progress(jobs, progress)]
+            steps = each_with_progress(jobs, progress)
+            return [run(job, *plans[job], step, plans[job][1] in ours) for job, step in steps]
 
         def show(outputs: list[Output]) -> str:
-            add_outputs(setup.viewer, outputs)
+            add_outputs(setup.viewer, outputs, keep_painting)
             for job, (_, path) in plans.items():
                 if path and job.layer is setup.input.choice.layer:
                     setup.propose_destination(job, path)
@@ -115,8 +122,8 @@ class Runner(QWidget):
             written = "".join(f" Wrote {path}." for _, path in plans.values() if path)
             return f"Done in {duration(time.monotonic() - self._began)}.{written}"
 
-        self.start(denoise, show, [job.layer for job in jobs])
         self.started.emit()
+        self.start(denoise, show, [job.layer for job in jobs])
 
     def _show_verdict(self, evidence: list[Evidence]) -> None:
         worst = max(evidence, key=lambda each: list(_TONES).index(each.finding))

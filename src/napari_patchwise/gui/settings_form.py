@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from pydantic import ValidationError
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QCheckBox, QFormLayout, QSpinBox, QWidget
 
 from napari_patchwise.gui.controls import NumberEdit, choice, set_tip
 from napari_patchwise.methods import Method
+from napari_patchwise.pipeline.recipe_file import explain
 
 _LARGEST_INTEGER = 2**31 - 1
 
@@ -41,6 +43,7 @@ class SettingsForm(QObject):
             label = info.title or name.replace("_", " ").capitalize()
             field = self.fields[name] = _field(label, schema[name])
             field.changed.connect(self.changed)
+            field.control.setAccessibleName(label)
             set_tip(field.control, info.description or label)
             if schema[name].get("expert"):
                 self._folded[label] = field.control
@@ -56,7 +59,13 @@ class SettingsForm(QObject):
 
     def method(self) -> Method:
         """The method as it is set now. Raises ValueError for a bad setting."""
-        return self._method_type(**{name: field.read() for name, field in self.fields.items()})
+        try:
+            return self._method_type(**{name: field.read() for name, field in self.fields.items()})
+        except ValidationError as error:
+            cause = explain(error)
+            for name, field in self.fields.items():
+                cause = cause.replace(f"{name}:", f"{field.control.accessibleName()}:")
+            raise ValueError(cause) from None
 
     def set_method(self, method: Method) -> None:
         for name, field in self.fields.items():

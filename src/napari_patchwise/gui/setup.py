@@ -1,15 +1,18 @@
 """The first tab: everything that decides what a run computes."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from magicgui.types import FileDialogMode
 from magicgui.widgets import FileEdit
 from napari.components import ViewerModel
+from napari.layers import Image
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
+from napari_patchwise.gui.axes_form import AxesForm
 from napari_patchwise.gui.controls import Note, choice, form_layout, set_tip
-from napari_patchwise.gui.input_form import InputForm
+from napari_patchwise.gui.layers_form import LayersForm
 from napari_patchwise.gui.noise_form import NoiseForm
 from napari_patchwise.gui.settings_form import SettingsForm
 from napari_patchwise.methods import Method
@@ -17,6 +20,9 @@ from napari_patchwise.pipeline.recipe import Recipe
 from napari_patchwise.viewer.geometry import Region, current_plane, drawn_rectangle
 from napari_patchwise.viewer.job import Job
 from napari_patchwise.viewer.run import file_stem, free_destination, must_stream
+
+Adopt = Callable[[Recipe, Image | None], None]
+"""Sets a recipe and a layer in the widget of the recipe's method."""
 
 _SCOPES = {
     "Everything": None,
@@ -35,7 +41,8 @@ class Setup(QWidget):
         self.viewer, self.method_type = viewer, method_type
         self._layout = layout = form_layout(self)
         layout.addRow(Note((method_type.__doc__ or "").splitlines()[0]))
-        self.input = InputForm(viewer, layout)
+        self.input = LayersForm(viewer, layout)
+        self.axes = AxesForm(self.input.choice, layout)
         self.scope = choice(
             "A rectangle is drawn in a Shapes layer, and reaches through all planes. "
             "A part gets the pixels of a full run."
@@ -52,7 +59,7 @@ class Setup(QWidget):
         layout.addRow("Write to", self.destination.native)
         self.noise = NoiseForm(layout)
         self.settings = SettingsForm(method_type, layout)
-        for form in (self.input, self.noise, self.settings):
+        for form in (self.input, self.axes, self.noise, self.settings):
             form.changed.connect(self.changed)
         self.scope.currentIndexChanged.connect(self.changed)
         self._proposed_for: str | None = None
@@ -61,13 +68,11 @@ class Setup(QWidget):
 
     def jobs(self) -> list[Job]:
         """One job for each layer. Raises ValueError or TypeError if the form is not ready."""
-        return self.input.jobs(
-            self.settings.method(), self.noise.noise(), self.settings.seed.value()
-        )
+        return [self._job_of(layer) for layer in self.input.layers()]
 
     def job(self) -> Job:
         """The job of the layer that the form shows."""
-        return next(job for job in self.jobs() if job.layer is self.input.choice.layer)
+        return self._job_of(self.input.chosen())
 
     def region_of(self, job: Job) -> Region | None:
         limit = _SCOPES[self.scope.currentText()]
@@ -94,10 +99,14 @@ class Setup(QWidget):
         self.destination.value = free_destination(job, used.parent)
 
     def set_recipe(self, recipe: Recipe) -> None:
-        self.input.set_recipe(recipe)
+        self.axes.set_recipe(recipe)
         self.noise.set_noise(recipe.noise)
         self.settings.set_method(recipe.method)
         self.settings.seed.setValue(recipe.seed)
+
+    def _job_of(self, layer: Image) -> Job:
+        settings = self.settings
+        return self.axes.job(layer, settings.method(), self.noise.noise(), settings.seed.value())
 
     def _offer_destination(self) -> None:
         try:

@@ -3,10 +3,12 @@
 from typing import ClassVar
 
 from napari import Viewer
+from napari.layers import Image
 from qtpy.QtCore import QEvent, QSize, Qt
-from qtpy.QtGui import QHideEvent
+from qtpy.QtGui import QHideEvent, QKeySequence, QShortcut
 from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget, QVBoxLayout, QWidget
 
+from napari_patchwise.gui import open_widget
 from napari_patchwise.gui.compare_panel import ComparePanel
 from napari_patchwise.gui.evidence_panel import EvidencePanel
 from napari_patchwise.gui.export_panel import ExportPanel
@@ -15,24 +17,15 @@ from napari_patchwise.gui.groups_panel import GroupsPanel
 from napari_patchwise.gui.kernel_panel import KernelPanel
 from napari_patchwise.gui.noise_panel import NoisePanel
 from napari_patchwise.gui.panel import Panel
-from napari_patchwise.gui.preview import Preview
+from napari_patchwise.gui.preview import FLIP_KEY, Preview
 from napari_patchwise.gui.runner import Runner
 from napari_patchwise.gui.setup import Setup
 from napari_patchwise.gui.worker import Worker
 from napari_patchwise.methods import Method
 from napari_patchwise.pipeline.recipe import Recipe
 
-PLUGIN = "napari-patchwise"
 _MARGIN = 6
 _WIDTH_IN_LETTERS = 57
-
-
-def open_widget(viewer: Viewer, method_type: type[Method]) -> "DenoiseWidget":
-    """Open a method's widget, or bring it to the front."""
-    dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN, method_type.title, tabify=True)
-    dock.show()
-    dock.raise_()
-    return widget
 
 
 class DenoiseWidget(QWidget):
@@ -60,7 +53,8 @@ class DenoiseWidget(QWidget):
         self.pages["Export"] = ExportPanel(setup, runner, self.adopt)
 
         self.tabs = QTabWidget()
-        self.tabs.setStyleSheet("QTabBar::tab { min-width: 0; padding: 3px 5px }")
+        self.tabs.setStyleSheet("QTabBar::tab { min-width: 0; padding: 3px 4px }")
+        self.tabs.setUsesScrollButtons(False)
         for title, page in self.pages.items():
             self.tabs.addTab(_scrolled(page), title)
         rows = QVBoxLayout(self)
@@ -69,18 +63,22 @@ class DenoiseWidget(QWidget):
         for control in (self.preview, self.forecast, runner):
             rows.addWidget(control)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        # A list with the focus would take the key for the first letter of an entry.
+        flipper = QShortcut(QKeySequence(FLIP_KEY), self)
+        flipper.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
+        flipper.activated.connect(self.preview.flip)
         runner.started.connect(self.preview.switch_off)
         runner.cancel_button.clicked.connect(self._stop_panels)
 
-    def adopt(self, recipe: Recipe) -> None:
-        """Go on with a recipe, in the widget of its method, on the same layer."""
-        target = self
+    def adopt(self, recipe: Recipe, layer: Image | None) -> None:
+        """Go on with a recipe on a layer, in the widget of the recipe's method."""
+        target, is_previewing = self, self.preview.switch.isChecked()
         if type(recipe.method) is not self.method_type:
             target = open_widget(self.viewer, type(recipe.method))
-            if (layer := self.setup.input.choice.layer) is not None:
-                target.setup.input.choice.layer = layer
-            target.preview.switch.setChecked(self.preview.switch.isChecked())
+        if layer is not None:
+            target.setup.input.choice.layer = layer
         target.setup.set_recipe(recipe)
+        target.preview.switch.setChecked(is_previewing)
         target.tabs.setCurrentIndex(0)
 
     def sizeHint(self) -> QSize:

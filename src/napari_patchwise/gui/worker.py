@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 COMPILING = "Compiling (first use only)"
 _POLL_MILLISECONDS = 10
+_OURS = "napari_patchwise"
 
 
 def explain(error: BaseException) -> str:
@@ -24,7 +25,7 @@ def explain(error: BaseException) -> str:
     if isinstance(error, MemoryError):
         return f"Out of memory. Limit the run to a plane or a rectangle. {error}"
     if isinstance(error, ValueError | TypeError | OSError):
-        return recipe_file.explain(error)
+        return recipe_file.explain(error).replace(", or pass --overwrite", "")
     logging.getLogger(__name__).error("Unexpected failure", exc_info=error)
     return f"{type(error).__name__}: {error}"
 
@@ -105,6 +106,8 @@ class Worker(QObject):
         # catch_warnings would change the state of every thread at once.
         if getattr(warnings.showwarning, "func", None) is not _collect_warning:
             warnings.showwarning = partial(_collect_warning, warnings.showwarning)
+        # Else a second run would keep quiet about what the first has warned of.
+        warnings.filterwarnings("always", category=UserWarning, module=_OURS, append=True)
         if self._running:
             self._running.cancelled = True
         self._wanted = _Task(work), on_done
@@ -142,10 +145,12 @@ class Worker(QObject):
         self._launch()
 
     def _deliver(self, task: _Task, on_done: Callable[[Any], object]) -> None:
-        self.busy_changed.emit(False)
-        if task.failure is not None:
-            self.failed.emit(task.failure)
-            return
-        on_done(task.result)
-        if task.warnings:
-            self.warned.emit("\n".join(dict.fromkeys(task.warnings)))
+        try:
+            if task.failure is not None:
+                self.failed.emit(task.failure)
+                return
+            on_done(task.result)
+            if task.warnings:
+                self.warned.emit("\n".join(dict.fromkeys(task.warnings)))
+        finally:
+            self.busy_changed.emit(self.is_busy)

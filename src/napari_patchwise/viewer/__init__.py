@@ -1,48 +1,6 @@
 """Layers in, layers out. Nothing here needs Qt or a screen."""
 
-from collections.abc import Mapping
-from os import PathLike
-from pathlib import Path
+import lazy_loader
 
-from napari.components import ViewerModel
-from napari.layers import Image, Layer
-
-from napari_patchwise.methods import METHODS, Method
-from napari_patchwise.pipeline.axes import Layout
-from napari_patchwise.pipeline.measure import Noise
-from napari_patchwise.team import Progress
-from napari_patchwise.viewer.calibration import read_layer
-from napari_patchwise.viewer.job import Job
-from napari_patchwise.viewer.layers import add_outputs
-from napari_patchwise.viewer.run import free_destination, must_stream, run
-
-__all__ = ["denoise_layer"]
-
-
-def denoise_layer(
-    viewer: ViewerModel,
-    layer: Image,
-    method: Method | None = None,
-    *,
-    axes: str | None = None,
-    spacing: Mapping[str, float] | None = None,
-    span: str | None = None,
-    noise: Noise = None,
-    seed: int = 0,
-    output: str | PathLike[str] | None = None,
-    progress: Progress | None = None,
-) -> list[Layer]:
-    """Do what a widget's Run does, and wait for it. Returns the new layers, the denoised first.
-
-    `axes` and `spacing` come from the layer or its file unless given. `output` is an OME-Zarr to
-    stream to; a lazy, multiscale or very large layer always goes to one, by default beside its
-    file or else in `~/napari-patchwise`. The other options are those of `denoise`.
-    """
-    if not isinstance(layer, Image):
-        raise TypeError(f"Only Image layers can be denoised; got {type(layer).__name__}.")
-    if axes is not None:
-        axes = Layout.of(layer.data.shape, axes).axes
-    method = method or next(iter(METHODS.values()))()
-    job = Job.of(layer, read_layer(layer, axes), method, span, spacing, noise, seed)
-    destination = Path(output) if output else free_destination(job) if must_stream(job) else None
-    return add_outputs(viewer, [run(job, None, destination, progress or (lambda *_: None))])
+# napari imports the sample on its main thread, which must not wait for numba.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

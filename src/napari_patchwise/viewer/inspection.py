@@ -94,9 +94,7 @@ def compare(jobs: Sequence[Job], region: Region, reference: Any, progress: Progr
         title = f"{job.recipe.method.title}: "
         step = part(progress, index / len(jobs), (index + 1) / len(jobs), title)
         fitted = job.fit(part(step, 0, 0.4))
-        job.apply(
-            tuple(slice(s.start, s.start + 1) for s in region), part(step, 0.4, 0.4)
-        )  # compiles
+        job.compile([span.start for span in region], part(step, 0.4, 0.4))
         began = time.perf_counter()
         image = job.apply(region, part(step, 0.4, 0.7)).image
         seconds = time.perf_counter() - began

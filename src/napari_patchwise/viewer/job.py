@@ -162,6 +162,10 @@ class Job:
         fitted = self.fit(part(progress, 0, share))
         return fitted.apply(self.stack.data, region=region, progress=part(progress, share, 1))
 
+    def compile(self, pixel: Sequence[int], progress: Progress) -> None:
+        """Denoise one pixel, so that what is timed next does not include compiling."""
+        self.apply(tuple(slice(index, index + 1) for index in pixel), progress)
+
     def _fit(self, progress: Progress) -> Fitted:
         recipe, noise = self.recipe, self.recipe.noise
         if noise is None:

@@ -1,6 +1,6 @@
 """Turn what a run made into layers that lie on their source and look like it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 from weakref import ref
@@ -24,12 +24,19 @@ _SUFFIXES = {"image": "", "cluster": " clusters", "dimension": " dimensions"}
 _RESIDUAL_SIGMAS = 3
 
 
-def add_outputs(viewer: ViewerModel, outputs: Sequence[Output]) -> list[Layer]:
-    """Add the layers of each run. Only the denoised ones are shown, and they are selected."""
-    layers = [layer for output in outputs for layer in _layers_of(output, viewer)]
-    denoised = [layer for layer in layers if LINEAGE[layer].role == "image"]
-    viewer.layers.extend(layers)
-    _present(viewer, denoised)
+def add_outputs(
+    viewer: ViewerModel, outputs: Sequence[Output], between: Callable[[], None] = lambda: None
+) -> list[Layer]:
+    """Add the layers of each run. Only the denoised ones are shown, and they are selected.
+
+    `between` is called after each layer, which takes napari a tenth of a second.
+    """
+    layers = []
+    for output in outputs:
+        for layer in _layers_of(output, viewer):
+            layers.append(viewer.add_layer(layer))
+            between()
+    _present(viewer, [layer for layer in layers if LINEAGE[layer].role == "image"])
     return layers
 
 
@@ -98,7 +105,7 @@ def _present(viewer: ViewerModel, denoised: Sequence[Layer]) -> None:
     viewer.layers.selection = denoised
 
 
-def _layers_of(output: Output, viewer: ViewerModel) -> list[Layer]:
+def _layers_of(output: Output, viewer: ViewerModel) -> Iterator[Layer]:
     job, fitted = output.job, output.fitted
     suffixes = {role: _SUFFIXES.get(role, f" {role}") for role in output.levels}
     name, number = f"{job.name} {job.recipe.method.title}", 1
@@ -106,7 +113,6 @@ def _layers_of(output: Output, viewer: ViewerModel) -> list[Layer]:
     while any(_numbered(name + suffix, number) in viewer.layers for suffix in suffixes.values()):
         number += 1
     sigma = max(model.sigma for model in fitted.noise)
-    layers = []
     for role, levels in output.levels.items():
         look: dict[str, Any]
         if role == "image":
@@ -118,9 +124,10 @@ def _layers_of(output: Output, viewer: ViewerModel) -> list[Layer]:
         else:
             look = {"kind": Labels, **_group_look(fitted, role, job.channel_names)}
         look |= {"name": _numbered(name + suffixes[role], number), "visible": role == "image"}
-        layers.append(derived_layer(job, levels, output.region, role, fitted, **look))
-    layers[0].contrast_limits_range = job.layer.contrast_limits_range
-    return layers
+        layer = derived_layer(job, levels, output.region, role, fitted, **look)
+        if role == "image":
+            layer.contrast_limits_range = job.layer.contrast_limits_range
+        yield layer
 
 
 def _numbered(name: str, number: int) -> str:

@@ -23,7 +23,7 @@ from napari_patchwise.viewer.geometry import Region, region_shape
 from napari_patchwise.viewer.job import Job, part
 
 _LARGEST_IN_MEMORY = min(2**32, psutil.virtual_memory().total // 4)
-_PROBE_SECONDS = 0.5
+_PROBE_SECONDS, _PROBE_PIXELS = 0.5, 2**18
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,13 @@ class Output:
     """For "image", "residual" and each map: a pyramid, of one level if it is in memory."""
 
 
-def run(job: Job, region: Region | None, destination: Path | None, progress: Progress) -> Output:
+def run(
+    job: Job,
+    region: Region | None,
+    destination: Path | None,
+    progress: Progress,
+    overwrite: bool = False,
+) -> Output:
     """Denoise into memory or, given a destination, stream the whole layer to it."""
     if destination is None:
         check_memory(job, region)
@@ -46,7 +52,7 @@ def run(job: Job, region: Region | None, destination: Path | None, progress: Pro
         return Output(job, result.fitted, region, {role: [a] for role, a in arrays.items()})
     fitted = job.fit(part(progress, 0, 0.05))
     destination.parent.mkdir(parents=True, exist_ok=True)
-    storage = Storage(residual=True, maps=True)
+    storage = Storage(residual=True, maps=True, overwrite=overwrite)
     stored = stream(fitted, job.stack, destination, storage, progress=part(progress, 0.05, 1))
     roles = ("image", "residual", *job.recipe.method.map_types())
     return Output(job, fitted, None, {role: stored[role].pyramid() for role in roles})
@@ -100,10 +106,13 @@ def output_bytes(job: Job, region: Region | None) -> int:
 def forecast_seconds(job: Job, region: Region | None, near: Region, progress: Progress) -> float:
     """How long `run` will take once fitted, from a moment's work on a tile `near` the view."""
     box = job.layout.region(region)
-    shape = tuple(map(min, job.fit(progress).tile_shape(job.layout.shape), box.shape))
+    shape = list(map(min, job.fit(progress).tile_shape(job.layout.shape), box.shape))
+    for axis, length in enumerate(box.shape):
+        if shape[axis] == 1:  # small frames run several at once
+            shape[axis] = min(length, math.ceil(_PROBE_PIXELS / math.prod(shape)))
     centred = [(span.start + span.stop - n) // 2 for span, n in zip(near, shape, strict=True)]
     start = np.clip(centred, box.start, np.subtract(box.stop, shape)).tolist()
-    job.apply(tuple(slice(first, first + 1) for first in start), progress)  # compiles
+    job.compile(start, progress)
     began, done = time.perf_counter(), (1.0, 0.0)
 
     def stop_early(fraction: float, stage: str) -> None:
@@ -114,7 +123,7 @@ def forecast_seconds(job: Job, region: Region | None, near: Region, progress: Pr
             raise _Enough
 
     with suppress(_Enough):
-        job.apply(box.of(shape, start).slices(), stop_early)
+        job.apply(box.of(tuple(shape), start).slices(), stop_early)
     fraction, elapsed = done
     return elapsed / fraction * math.prod(box.shape) / math.prod(shape)
 

@@ -1,0 +1,1 @@
+from .scripting import denoise_layer as denoise_layer
