@@ -90,7 +90,7 @@ def test_the_m_step_gives_weighted_means_and_covariances(model):
 
 
 def plain_denoising(model):
-    """The tapered mean over the patches at each pixel of E[X | Y], and each patch's likeliest group."""
+    """The tapered mean of E[X | Y] over the patches, and the likeliest group of each."""
     gaps = model.rows - model.mixture.means[:, None]
     solved = gaps @ np.linalg.inv(model.covariances)
     noise = np.einsum("kn,knp->np", model.posteriors, solved) @ model.noise * model.mixture.sigma**2
@@ -168,12 +168,12 @@ def test_bic_finds_sigma_whatever_was_assumed(assumed):
     assert curve[curve[:, 1].argmax(), 0] == pytest.approx(result.noise[0].sigma)
 
 
-def test_flat_regions_have_a_lower_dimension_than_texture():
+def test_flat_regions_have_dimension_zero_and_texture_more():
     image = np.random.default_rng(0).normal(size=(96, 192))
     image[:, 96:] = textured((1, 1, 96, 96), contrast=10).values + 50
-    dimensions = pw.denoise(image, pw.HDMI(patch_size=4, groups=2), noise=1).maps["dimension"]
-    assert np.median(dimensions[:, :90]) <= 1
-    assert np.median(dimensions[:, 100:]) >= 4
+    dimensions = pw.denoise(image, pw.HDMI(), noise=1).maps["dimension"]
+    assert np.median(dimensions[:, :90]) == 0
+    assert np.median(dimensions[:, 100:]) >= 10
 
 
 @pytest.mark.parametrize("share", [1e-300, 0.01])
