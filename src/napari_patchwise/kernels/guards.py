@@ -11,6 +11,21 @@ RIM = 3
 LINE = 16
 """The length of the shortest constant line that noise does not explain, unless it is sparse."""
 _OUTLIER_SIGMAS = np.float32(5)
+# A root stretches the noise's low values, so a dark pixel must stand out further.
+_DARK_OUTLIER_SIGMAS = np.float32(10)
+# Past this many σ, float32 has no digits left for noise.
+_MOST_SIGMAS = np.float32(2**24)
+
+
+@kernel
+def mark_gaps(plane: Floats, gaps: NDArray[np.bool_]) -> None:
+    """Find the values, in units of the noise, that are not finite or too large. Make them NaN."""
+    for y in range(len(plane)):
+        row, marks = plane[y], gaps[y]
+        for x in range(len(row)):
+            marks[x] = not abs(row[x]) <= _MOST_SIGMAS
+        for x in range(len(row)):
+            row[x] = row[x] if abs(row[x]) <= _MOST_SIGMAS else np.float32(np.nan)
 
 
 @kernel
@@ -132,5 +147,5 @@ def hide_outliers(plane: Floats, out: Floats, kept: NDArray[np.bool_]) -> None:
                 down[right],
             ):
                 low, high, total = min(low, value), max(high, value), total + value
-            if max(here[x] - high, low - here[x]) > _OUTLIER_SIGMAS:
+            if here[x] - high > _OUTLIER_SIGMAS or low - here[x] > _DARK_OUTLIER_SIGMAS:
                 out[y, x], kept[y, x] = total / 8, True

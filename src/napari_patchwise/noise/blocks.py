@@ -35,7 +35,7 @@ class Blocks:
     levels: Doubles
     """Mean intensity, in `unit`s."""
     usable: NDArray[np.bool_]
-    """Finite, not constant, and without a hot pixel."""
+    """Finite, not constant, and without padding or a hot pixel."""
     sparse: NDArray[np.bool_]
     """Whether a few pixels, such as single photons, hold most of the power."""
     saturated: NDArray[np.bool_]
@@ -74,6 +74,12 @@ def cut_blocks(crops: Sequence[Floats]) -> Blocks:
     pixels /= np.float32(unit)
     ordered /= np.float32(unit)
     drawn = usable.sum() < 0.9 * finite.sum() and _is_drawn(pixels[usable])
+    lattice = Lattice.of(tuple(w.shape[:3] for w in windows), stride)
+    gaps = np.diff(ordered[np.flatnonzero(usable)[:: len(ordered) // 256 + 1]], axis=1)
+    step = float(gaps[gaps > 0].min(initial=np.inf))
+    if (constant := ~usable & ~missing).any():
+        beside = np.flatnonzero(usable & (lattice.around(constant) > 0))
+        usable[beside] = ~_holds_padding(ordered[beside], step)
     bulk = ordered[:, -8] - ordered[:, 7]
     tail = np.maximum(ordered[:, -1] - ordered[:, -8], ordered[:, 7] - ordered[:, 0])
     usable &= ~_hot(bulk, tail, usable)
@@ -83,7 +89,6 @@ def cut_blocks(crops: Sequence[Floats]) -> Blocks:
     coefficients = pixels @ _TRANSFORM
     levels = middle + coefficients[:, 0].astype(np.float64) / SIDE
     coefficients[:, 0] = coefficients[~usable] = 0
-    gaps = np.diff(ordered[np.flatnonzero(usable)[:: len(ordered) // 256 + 1]], axis=1)
     return Blocks(
         coefficients,
         levels,
@@ -91,9 +96,9 @@ def cut_blocks(crops: Sequence[Floats]) -> Blocks:
         sparse=tail > 1.21 * bulk,
         saturated=_on_pile(ordered[:, -1], usable),
         clipped=_on_pile(-ordered[:, 0], usable),
-        lattice=Lattice.of(tuple(w.shape[:3] for w in windows), stride),
+        lattice=lattice,
         unit=float(unit),
-        step=float(gaps[gaps > 0].min(initial=np.inf)),
+        step=step,
         drawn=drawn,
     )
 
@@ -120,6 +125,14 @@ def _is_drawn(pixels: Floats) -> bool:
     down = (inner == blocks[:, :-2, 1:-1]) | (inner == blocks[:, 2:, 1:-1])
     raised = raised[:, 1:-1, 1:-1]
     return bool((across & down & raised).sum() > 0.7 * raised.sum())
+
+
+def _holds_padding(ordered: Floats, step: float) -> NDArray[np.bool_]:
+    """Whether a block's lowest value lies further below the others than a photon would."""
+    others = ordered > ordered[:, :1]
+    lowest = ordered[np.arange(len(ordered)), others.argmax(axis=1)]
+    gap, spread = lowest - ordered[:, 0], ordered[:, -1] - lowest
+    return (gap > spread) & (gap > 3 * step) & (others.sum(axis=1) >= SIDE)
 
 
 def _hot(bulk: Floats, tail: Floats, usable: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -8,6 +8,8 @@ from napari_patchwise.noise.points import Points
 
 # No detector follows its law more closely than this, nor is any specimen that free of grain.
 _SYSTEMATIC = 0.035
+# Read noise beyond the variance of this many photons acts just as they do.
+_MOST_READ_PHOTONS = 6
 
 
 def fit_curve(points: Points, *, may_bend: bool) -> NoiseModel:
@@ -23,11 +25,19 @@ def fit_curve(points: Points, *, may_bend: bool) -> NoiseModel:
     )
     model = NoiseModel.gaussian(np.sqrt(constant))
     if line_misfit < constant_misfit - 10 and gain * levels[-1] > 0.2 * abs(dark):
-        intercept = dark - gain * points.levels[0]
-        model = NoiseModel.poisson_gaussian(
-            gain, max(-intercept, 0) / gain, np.sqrt(max(intercept, 0))
-        )
+        model = _camera(gain, dark, points.levels[0])
     return (_bent(model, points, errors) if may_bend else None) or model
+
+
+def _camera(gain: float, dark: float, darkest: float) -> NoiseModel:
+    """The line with variance `dark` at the `darkest` level, split into photons and read noise."""
+    intercept = dark - gain * darkest
+    read_variance = max(intercept, 0)
+    # An offset is the mark of a camera, whose darkest pixels hold mostly read noise. Taken for
+    # photons, its low values would be stretched into dark specks.
+    if intercept < -(gain**2):
+        read_variance = np.clip(0.85 * dark, 0, _MOST_READ_PHOTONS * gain**2)
+    return NoiseModel.poisson_gaussian(gain, (read_variance - intercept) / gain, read_variance**0.5)
 
 
 def _fit(levels: Doubles, variances: Doubles, errors: Doubles) -> tuple[Doubles, Doubles, Doubles]:

@@ -83,14 +83,15 @@ def measure_noise(crops: Sequence[Floats]) -> NoiseMeasurement:
         return NoiseMeasurement(NoiseModel())
 
     stripes *= (stripes > _FAINTEST_STRIPES * usual) & (not reading.textured)
-    rows, columns = stripes / (usual + stripes.sum())
+    typical = float(blocks.levels[blocks.usable].mean())
+    rows, columns = stripes / (max(model.variance(typical), usual / 4) + stripes.sum())
     added = stripes.sum()
     model = NoiseModel(
         gain=model.gain * unit,
         offset=model.offset * unit,
         read_noise=np.sqrt(model.read_noise**2 + added * (not model.curve)) * unit,
         curve=tuple((at * unit, (variance + added) * unit**2) for at, variance in model.curve),
-        typical_level=float(blocks.levels[blocks.usable].mean() * unit),
+        typical_level=typical * unit,
         # Stored models stay short, and the white trace in every correlation covers the rounding.
         correlation=reading.shape.correlation.round(6).tolist(),
         row_share=rows,

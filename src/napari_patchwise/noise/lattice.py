@@ -43,7 +43,7 @@ class Lattice:
         return padded.take(self._neighbours).sum(axis=0)
 
     def pairs(self, axis: int, lag: int) -> tuple[Indices, Indices]:
-        """The blocks that have another `lag` further along an axis of the grid, and those others."""
+        """The blocks that have another `lag` further along an axis, and those others."""
         places, lengths, steps = (table[axis] for table in self._places)
         first = np.flatnonzero(places + lag < lengths)
         return first, first + lag * steps[first]

@@ -34,9 +34,9 @@ class NoiseModel(BaseModel):
     correlation: tuple[tuple[float, ...], ...] = ((1.0,),)
     """Correlation of pixels ``[|dy|][|dx|]`` apart, without the row and column offsets."""
     row_share: float = Field(default=0.0, ge=0, lt=1)
-    """The share of the variance that is a random offset of each row."""
+    """The share of ``sigma**2`` that is a random offset of each row."""
     column_share: float = Field(default=0.0, ge=0, lt=1)
-    """The share of the variance that is a random offset of each column."""
+    """The share of ``sigma**2`` that is a random offset of each column."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -14,8 +14,8 @@ Doubles = NDArray[np.float64]
 
 # Anscombe's 3/8 of a photon, added to the variance.
 _ADDED_PHOTONS = 0.375
-# Below this many photons the transform is a straight line. A root would magnify read noise there,
-# and its bias would depend on details of the detector that an image does not reveal.
+# Below this many photons, and below the offset, the transform is a straight line. A root would
+# magnify read noise there, and its bias would depend on details that an image does not reveal.
 _STRAIGHT_PHOTONS = 1.0
 _NODES = 192
 _STEPS = np.arange(_NODES) / _NODES
@@ -43,14 +43,20 @@ class Stabiliser:
         stabilise(values.reshape(-1), self._pieces.astype(np.float32), out.reshape(-1))
         return out
 
-    def inverse(self, estimate: ArrayLike) -> Floats:
-        """A denoised stabilised image back to image units, without bias."""
+    def inverse(self, estimate: ArrayLike, noise_left: float = 0) -> Floats:
+        """A denoised stabilised image back to image units, without bias.
+
+        Only the noise that was averaged causes bias: `noise_left` is the share of its variance
+        that was not.
+        """
         estimate = np.asarray(estimate, np.float32, order="C")
         if self._is_linear:
             return estimate * self._sigma
         out = np.empty_like(estimate)
         pieces = self._pieces.astype(np.float32)
-        restore(estimate.reshape(-1), pieces, *self._bias, out.reshape(-1))
+        shifts, darkest, reach = self._bias
+        shifts = shifts * np.float32(1 - noise_left)
+        restore(estimate.reshape(-1), pieces, shifts, darkest, reach, out.reshape(-1))
         return out
 
     def remaining_variance(self, stabilised_level: ArrayLike) -> Doubles:
@@ -69,7 +75,7 @@ class Stabiliser:
             photon = np.abs(self._slope(levels)) ** 2
             variances = np.maximum(variances + _ADDED_PHOTONS * photon, _STRAIGHT_PHOTONS * photon)
         else:
-            lowest = max(_STRAIGHT_PHOTONS * model.gain**2, model.read_noise**2 / 4)
+            lowest = max(_STRAIGHT_PHOTONS * model.gain**2, model.read_noise**2)
             dark = model.read_noise**2 + _ADDED_PHOTONS * model.gain**2
             # With a negligible gain the knee would lie too far away for float32 to resolve σ.
             knee = max((lowest - dark) / model.gain, -100 * model.read_noise - model.gain)

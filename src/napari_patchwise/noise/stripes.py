@@ -6,9 +6,32 @@ import numpy as np
 
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.noise.blocks import Doubles
+from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.noise.quantiles import quantile
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_COLUMNS = 24, 2048, 96
+# Offsets with less of the variance are left to the methods, which need no wider halo for them.
+_WORTH_SUBTRACTING = 0.03
+
+
+def split_stripes(model: NoiseModel) -> tuple[NoiseModel, tuple[float, float]]:
+    """The noise once offsets are subtracted, and the σ of those of rows and of columns."""
+    shares = np.array([model.row_share, model.column_share])
+    taken = shares * (shares >= _WORTH_SUBTRACTING)
+    if not taken.any():
+        return model, (0.0, 0.0)
+    variance = taken.sum() * model.sigma**2
+    read_variance = model.read_noise**2 - variance
+    rows, columns = (shares - taken) / (1 - taken.sum())
+    rest = model.replace(
+        read_noise=max(read_variance, 0) ** 0.5,
+        offset=model.offset - (min(read_variance, 0) / model.gain if model.gain else 0),
+        curve=[(level, max(total - variance, total / 20)) for level, total in model.curve],
+        row_share=rows,
+        column_share=columns,
+    )
+    of_rows, of_columns = (np.sqrt(taken) * model.sigma).tolist()
+    return rest, (of_rows, of_columns)
 
 
 def stripe_variances(crops: Sequence[Floats]) -> tuple[float, float]:

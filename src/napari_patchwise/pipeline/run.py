@@ -13,7 +13,8 @@ from napari_patchwise.methods.tile import Tile
 from napari_patchwise.noise.estimate import measure_noise
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.pipeline.axes import Frame, Layout
-from napari_patchwise.pipeline.channels import ChannelFit, Conditioner
+from napari_patchwise.pipeline.channels import ChannelFit
+from napari_patchwise.pipeline.conditioner import Conditioner
 from napari_patchwise.pipeline.fitted import Fitted
 from napari_patchwise.pipeline.measure import (
     Noise,

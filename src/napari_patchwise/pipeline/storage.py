@@ -10,7 +10,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from napari_patchwise.pipeline.channels import ChannelFit, Conditioner
+from napari_patchwise.pipeline.channels import ChannelFit
+from napari_patchwise.pipeline.conditioner import Conditioner
 from napari_patchwise.pipeline.recipe import Recipe
 
 _MOST_BYTES = 2**32

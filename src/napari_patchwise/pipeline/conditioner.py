@@ -1,0 +1,219 @@
+"""Turn raw values into what methods expect: finite values with even noise and no stripes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_patchwise.box import Box, Shape
+from napari_patchwise.kernels.guards import (
+    GAP_REACH,
+    LINE,
+    RIM,
+    fill_gaps,
+    hide_outliers,
+    mark_flat,
+    mark_gaps,
+    mark_lines,
+)
+from napari_patchwise.kernels.jit import Floats
+from napari_patchwise.kernels.stripes import STRIPE_REACH, subtract_offsets
+from napari_patchwise.methods.tile import WHITE, Tile, TileNoise
+from napari_patchwise.noise.model import NoiseModel
+from napari_patchwise.noise.quantiles import quantile
+from napari_patchwise.noise.stabilise import Stabiliser
+from napari_patchwise.noise.stripes import split_stripes
+from napari_patchwise.team import Team
+
+Marks = NDArray[np.bool_]
+
+_FLAT_SIDE = 5
+_FLAT_SIDES_IF_SPARSE = (24, 96)
+_SUMMARY_PIXELS = 2**16
+_BAND_PIXELS = 2**18
+
+
+@dataclass(frozen=True)
+class Conditioner:
+    """Gives raw values noise of unit variance, and sets aside the pixels that must not change.
+
+    Those are NaN and infinity, lone hot or dead pixels, and exactly constant regions such as
+    padding and saturation.
+    """
+
+    noise: tuple[NoiseModel, ...]
+    """One model for each colour sample."""
+    levels: tuple[float, ...]
+    """A typical value of each sample, which stands in for wide gaps."""
+    flat_side: int
+    """The side of the smallest constant square that noise does not explain."""
+    copies: tuple[tuple[int, int], ...] = ()
+    """Each sample that repeats an earlier one, as in grey saved as RGB, and that earlier one."""
+
+    @classmethod
+    def of(cls, noise: Sequence[NoiseModel], crops: Sequence[Sequence[Floats]]) -> "Conditioner":
+        """`crops` has some (planes, Y, X) arrays for each colour sample."""
+        rows = [_some_rows(sample) for sample in crops]
+        finite = [values[np.isfinite(values)] for values in rows]
+        levels = tuple(quantile(values, 0.5) if values.size else 0.0 for values in finite)
+        noisy = [index for index, model in enumerate(noise) if not model.is_noiseless]
+        firsts = (next(i for i in noisy if i == n or _is_copy(rows[n], rows[i])) for n in noisy)
+        copies = tuple(pair for pair in zip(noisy, firsts, strict=True) if pair[0] != pair[1])
+        return cls(tuple(noise), levels, max(map(_flat_side, rows)), copies)
+
+    @cached_property
+    def noisy_samples(self) -> list[int]:
+        """The samples that methods see."""
+        return [
+            index
+            for index, model in enumerate(self.noise)
+            if not model.is_noiseless and index not in dict(self.copies)
+        ]
+
+    @cached_property
+    def stabilisers(self) -> list[Stabiliser]:
+        """For the noise that is left in each of `noisy_samples` once its stripes are out."""
+        return [Stabiliser(rest) for rest, _ in self._split_noise]
+
+    @cached_property
+    def tile_noise(self) -> TileNoise:
+        models = [stabiliser.model for stabiliser in self.stabilisers]
+
+        @lru_cache
+        def autocorrelation(radius: int) -> NDArray[np.floating]:
+            return np.mean([model.autocorrelation(radius) for model in models], axis=0)
+
+        def variance_at(levels: Floats) -> NDArray[np.floating]:
+            variances = map(Stabiliser.remaining_variance, self.stabilisers, levels)
+            return np.divide(sum(variances), len(levels))
+
+        is_white = all(model.is_white for model in models)
+        is_constant = not any(model.gain or model.curve for model in models)
+        if is_white and is_constant:
+            return WHITE  # one object, so that the methods' tables for it stay cached
+        return TileNoise(
+            None if is_white else autocorrelation, None if is_constant else variance_at
+        )
+
+    def halo(self, of_method: Shape) -> Shape:
+        """Widen a method's halo by the pixels that the guards look at."""
+        marks, near = max(self.flat_side + RIM, LINE), GAP_REACH + 1
+        if any(any(sigmas) for _, sigmas in self._split_noise):
+            near += STRIPE_REACH + marks
+        return (of_method[0], *(max(width + near, marks) for width in of_method[1:]))
+
+    def contrast(self, crops: Sequence[Sequence[Floats]]) -> float:
+        """The standard deviation of the signal, in units of the noise's."""
+        variances = []
+        for index, stabiliser in zip(self.noisy_samples, self.stabilisers, strict=True):
+            values, gaps = _stabilised(stabiliser, _some_rows(crops[index])[None])
+            variances.append(0 if gaps.all() else values[~gaps].var(dtype=np.float64))
+        return float(np.sqrt(max(np.mean(variances) - 1, 1e-4)))
+
+    def forward(
+        self, raw: Floats, box: Box, image: Box, team: Team | None = None, *, even: bool = True
+    ) -> tuple[Tile, Marks]:
+        """Return the tile for (samples, Z, Y, X) values, and the pixels of it to put back.
+
+        Unless `even`, the tile stays in image units.
+        """
+        values = np.empty((len(self.noisy_samples), *box.shape), np.float32)
+        kept, margin = np.empty(values.shape, np.bool_), self.halo((0, 0, 0))
+
+        def condition(band: Box) -> None:
+            held = band.grown(margin).within(box)
+            inner, target = band.slices(held)[1:], band.slices(box)
+            for sample, index in enumerate(self.noisy_samples):
+                for z, plane in enumerate(raw[index][held.slices(box)]):
+                    found, marks = self._plane(sample, plane, held.start[1:], even)
+                    values[sample][target][z], kept[sample][target][z] = found[inner], marks[inner]
+
+        parts = bands(box, margin[1])
+        list(team.map(condition, parts) if team else map(condition, parts))
+        return Tile(values, box, image, self.tile_noise), kept
+
+    def _plane(self, sample: int, raw: Floats, corner: Shape, even: bool) -> tuple[Floats, Marks]:
+        stabiliser, (_, sigmas) = self.stabilisers[sample], self._split_noise[sample]
+        raw = np.require(raw, requirements="CW")  # one type, so one compilation
+        unit, kept = _stabilised(stabiliser, raw)
+        gaps = kept.copy()
+        mark_flat(raw, self.flat_side, kept)
+        if self.flat_side == _FLAT_SIDE:
+            mark_lines(raw, kept)
+        if any(sigmas):
+            raw = _without_stripes(raw, kept, corner, *sigmas)
+            unit = np.where(gaps, unit, stabiliser.forward(raw))
+        if gaps.any():
+            level = np.full((1, 1), self.levels[self.noisy_samples[sample]], np.float32)
+            unit = fill_gaps(unit, np.nan_to_num(_stabilised(stabiliser, level)[0]).item())
+        values = np.empty_like(unit)
+        hide_outliers(unit, values, kept)
+        if not even:
+            values = np.where(gaps | (values != unit), stabiliser.inverse(values), raw)
+        return values, kept
+
+    @cached_property
+    def _split_noise(self) -> list[tuple[NoiseModel, tuple[float, float]]]:
+        return [split_stripes(self.noise[index]) for index in self.noisy_samples]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def bands(box: Box, margin: int = 0) -> list[Box]:
+    """Pieces of `box` that stay in the cache, and that are high beside `margin`."""
+    _, height, width = box.shape
+    rows = min(max(_BAND_PIXELS // width, 8 * margin, 1), height)
+    return box.split_evenly((max(_BAND_PIXELS // (rows * width), 1), rows, width))
+
+
+def _without_stripes(
+    raw: Floats, ignored: Marks, corner: Shape, of_rows: float, of_columns: float
+) -> Floats:
+    """Offsets of rows cancel in the steps between columns, so each is found in the raw plane."""
+    (top, left), out = corner, raw.copy()
+    if of_columns:
+        turned = raw.T.copy()
+        subtract_offsets(turned.copy(), ignored.T.copy(), left, top, of_columns, turned)
+        out = turned.T.copy()
+    if of_rows:
+        subtract_offsets(raw, ignored, top, left, of_rows, out)
+    return out
+
+
+def _stabilised(stabiliser: Stabiliser, raw: Floats) -> tuple[Floats, Marks]:
+    """A plane with unit noise, and its gaps, which hold NaN."""
+    with np.errstate(over="ignore"):
+        unit = stabiliser.forward(raw)
+    gaps = np.empty(unit.shape, np.bool_)
+    mark_gaps(unit, gaps)
+    return unit, gaps
+
+
+def _some_rows(crops: Sequence[Floats]) -> Floats:
+    """Evenly spaced rows of the crops, end to end: enough for a median or a variance."""
+    step = sum(crop.size for crop in crops) // _SUMMARY_PIXELS + 1
+    return np.concatenate([crop.reshape(-1, crop.shape[-1])[::step].ravel() for crop in crops])
+
+
+def _is_copy(values: Floats, other: Floats) -> bool:
+    """Whether two samples agree but for a scale bar or a label. Shared zeros prove nothing."""
+    varying = (values[1:] > values[:-1]) | (other[1:] > other[:-1])
+    differing = ((values < other) | (values > other))[1:]
+    return bool(np.count_nonzero(differing & varying) < 0.05 * np.count_nonzero(varying))
+
+
+def _flat_side(values: Floats) -> int:
+    """Larger where equal neighbours are part of the noise, as when photons come one by one."""
+    runs = np.diff(np.flatnonzero(values[1:] != values[:-1]))
+    is_long = runs >= _FLAT_SIDE
+    short = runs[is_long & (runs <= 2 * _FLAT_SIDE)]
+    before_photons = runs[:-2][is_long[:-2] & (runs[1:-1] == 1) & is_long[2:]]
+    if short.sum() <= 0.02 * values.size and len(before_photons) <= max(8, 0.05 * len(runs)):
+        return _FLAT_SIDE
+    # A square that would hold 20 photons is never empty by chance.
+    pixels_a_photon = np.median(before_photons) / np.log(2) if len(before_photons) else 0
+    return int(np.clip(np.sqrt(20 * pixels_a_photon), *_FLAT_SIDES_IF_SPARSE))
