@@ -32,19 +32,18 @@ def errors_in_photons(method, detector, truth, seed=0):
     return (noisy - mean) / gain, (denoised - mean) / gain
 
 
-def region_bias(errors, shape, level):
-    """The shift of the mean in discs at `level`, and in the background at a third of it.
+def region_bias(errors, shape, level, margin):
+    """The shift of the mean in bands at `level`, and in those between at a third of it.
 
-    The worse of the two, over the allowed 1% or 0.03 photon. The regions stop three pixels short
-    of the edge. The shift is from the raw mean, which has no bias and the same luck.
+    The worse of the two, over the allowed 1% or 0.03 photon. The regions stop `margin` pixels short
+    of their edges. The shift is from the raw mean, which has no bias and the same luck.
     """
-    y, x = np.indices(shape[-2:]) % 80 - 39.5
-    radius = np.broadcast_to(np.hypot(y, x), shape)
-    truth = np.where(radius < 28, level, level / 3)
+    across = np.broadcast_to(np.arange(shape[-1]) % 160 - 79.5, shape)
+    truth = np.where(np.abs(across) < 40, level, level / 3)
     raw, denoised = errors(truth)
     shifts = [
         (denoised - raw)[region].mean() / max(0.01 * truth[region].mean(), 0.03)
-        for region in (radius < 25, radius > 31)
+        for region in (np.abs(across) < 40 - margin, np.abs(across) > 40 + margin)
     ]
     return max(shifts, key=abs)
 
@@ -104,7 +103,9 @@ def report(effort, dimensions, detectors):
         def row(title, cells, detector=detector):
             print(f"| {detector}: {title} |", *(f"{cell} |" for cell in cells), flush=True)
 
-        row("region bias / allowed", (f"{region_bias(errors, shape, n):+.2f}" for n in PHOTONS))
+        for margin in (8, 0):
+            biases = (region_bias(errors, shape, n, margin) for n in PHOTONS)
+            row(f"region bias / allowed, margin {margin}", (f"{bias:+.2f}" for bias in biases))
         for snr, own_noise in ((5, True), (5, False), (3, False)):
             peaks = [peak_at(snr, variance, n, own_noise=own_noise) for n in PHOTONS]
             biases = map(partial(spot_bias, errors, shape), PHOTONS, peaks)

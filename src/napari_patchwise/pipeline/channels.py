@@ -65,7 +65,7 @@ class ChannelFit:
         tile, kept = conditioner.forward(raw, held, image, team.part(0), even=not method.is_linear)
         estimate = method.apply(tile, box, self.state, team)
         out = np.empty((len(raw), *box.shape), np.float32)
-        stabilisers, noise_left = conditioner.stabilisers, getattr(method, "noise_left", 0)
+        stabilisers, noise_left = conditioner.stabilisers, method.noise_left
 
         def restore(band: Box) -> None:
             source, target = band.slices(held), band.slices(box)
