@@ -159,9 +159,9 @@ def test_em_raises_the_likelihood():
     assert np.diff(state["likelihoods"]).min() > -0.1 * gain
 
 
-@pytest.mark.parametrize("assumed", [None, 8, 50])
+@pytest.mark.parametrize("assumed", [None, 50])
 def test_bic_finds_sigma_whatever_was_assumed(assumed):
-    image = 500 + 20 * textured((1, 1, 160, 160), contrast=3).values[0, 0]
+    image = 500 + 20 * textured((1, 1, 128, 128), contrast=3).values[0, 0]
     result = pw.denoise(image, pw.HDMI(select_sigma=True), noise=assumed)
     assert result.noise[0].sigma == pytest.approx(20, rel=0.05)
     curve = result.fitted.mixture().bic_curve

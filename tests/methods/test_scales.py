@@ -31,7 +31,7 @@ def halved(tile, team):
 
 def merged(fine, coarse, team):
     fine = tile_of(fine)
-    return scales.merge(fine, halved(tile_of(coarse), team), fine.box, team).values[0, 0]
+    return scales.merge(fine, halved(tile_of(coarse), team), fine.box, 0.1, team).values[0, 0]
 
 
 def test_halving_keeps_slow_structure_in_place_and_drops_the_finest(team):

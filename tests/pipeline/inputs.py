@@ -1,5 +1,6 @@
 """The methods and images that the pipeline's tests share."""
 
+from functools import cache
 from typing import get_args
 
 import numpy as np
@@ -42,3 +43,13 @@ def through_camera(photons, seed=0):
 
 def rms(values):
     return float(np.sqrt(np.mean(np.square(values, dtype=np.float64))))
+
+
+STEP = with_noise(halves()).round()
+STEP.flags.writeable = False
+
+
+@cache
+def denoised_step(method, noise=None):
+    """The result that many tests compare theirs with."""
+    return pw.denoise(STEP, method, noise=noise)

@@ -1,7 +1,6 @@
 """What the letters of `axes` mean, and the result's record of them."""
 
 from importlib.metadata import version
-from itertools import permutations
 
 import numpy as np
 import pytest
@@ -54,13 +53,13 @@ def test_each_channel_takes_its_own_kind_of_noise():
 
 
 @pytest.mark.parametrize("letters", ["ZCYX", "TYXS"])
-def test_the_order_of_the_axes_does_not_matter(method, letters):
+def test_the_order_of_the_axes_does_not_matter(default_method, letters):
     sizes = {"Z": 3, "T": 2, "C": 2, "S": 3, "Y": 20, "X": 24}
-    image = with_noise(halves(shape=(2160 * 4 // 3,))).reshape([sizes[a] for a in letters])
-    expected = pw.denoise(image, method, axes=letters)
-    for order in list(permutations(range(4)))[7::8]:
+    image = with_noise(halves(shape=(2880,))).reshape([sizes[a] for a in letters])
+    expected = pw.denoise(image, default_method, axes=letters)
+    for order in (1, 3, 0, 2), (3, 2, 1, 0):
         axes = "".join(letters[axis] for axis in order)
-        result = pw.denoise(image.transpose(order), method, axes=axes.lower())
+        result = pw.denoise(image.transpose(order), default_method, axes=axes.lower())
         assert_array_equal(result.image, expected.image.transpose(order))
         for name, values in expected.maps.items():
             moved = np.einsum(f"{letters}->{axes}".replace("S", ""), values)
@@ -83,11 +82,15 @@ def test_patches_follow_the_voxel_spacing(patch_method):
     assert depth(1, 1) == depth(1e-7, 1e-7) > depth(1, 0.1) == 1
 
 
-def test_the_recipe_repeats_the_run(method):
+def test_the_recipe_repeats_the_run(default_method):
     image = with_noise(halves(shape=(3, 32, 32)))
-    result = pw.denoise(image, method, axes="zyx", spacing={"Z": 2, "X": 1}, seed=7)
+    result = pw.denoise(image, default_method, axes="zyx", spacing={"Z": 2, "X": 1}, seed=7)
     recipe, (resolved,) = result.recipe, result.recipe.resolved
-    assert (recipe.method, recipe.seed, recipe.version) == (method, 7, version("napari-patchwise"))
+    assert (recipe.method, recipe.seed, recipe.version) == (
+        default_method,
+        7,
+        version("napari-patchwise"),
+    )
     assert None not in resolved.method.model_dump().values()
     assert resolved.noise == result.noise
     for again in (recipe, recipe.model_copy(update={"method": resolved.method})):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from pipeline.inputs import SIGMA, halves, rms, spot, with_noise
+from pipeline.inputs import PATCH_METHODS, SIGMA, STEP, denoised_step, halves, rms, spot, with_noise
 from scipy.ndimage import binary_dilation
 
 import napari_patchwise as pw
@@ -14,8 +14,7 @@ def rim_of(region, width=2):
 
 
 def test_a_nan_and_infinities_stay_and_are_counted(method, noise):
-    image = with_noise(halves())
-    whole = pw.denoise(image, method, noise=noise)
+    image, whole = STEP.copy(), denoised_step(method, noise)
     image[10, 10], image[40, 50], image[63, 0] = np.nan, np.inf, -np.inf
     with pytest.warns(UserWarning, match="3 values are NaN or infinite"):
         result = pw.denoise(image, method, noise=noise)
@@ -27,18 +26,18 @@ def test_a_nan_and_infinities_stay_and_are_counted(method, noise):
 
 
 GAPS = {
-    "block": np.s_[:, 20:44, 4:28],
-    "row": np.s_[:, 30],
+    "block": np.s_[:, 6:26, 4:24],
+    "row": np.s_[:, 20],
     "margin": np.s_[:, :, 50:],
     "plane": np.s_[1],
-    "scattered": np.random.default_rng(0).random((3, 64, 64)) < 0.1,
+    "scattered": np.random.default_rng(0).random((3, 32, 64)) < 0.1,
 }
 
 
 @pytest.mark.filterwarnings("ignore:.*NaN or infinite")
 @pytest.mark.parametrize(("gap", "span"), [*((gap, "YX") for gap in GAPS), ("plane", "ZYX")])
 def test_wide_gaps_do_not_shift_their_neighbours(patch_method, gap, span):
-    clean = halves(shape=(3, 64, 64))
+    clean = halves(shape=(3, 32, 64))
     image = with_noise(clean)
     image[GAPS[gap]] = np.nan
     result = pw.denoise(image, patch_method, axes="ZYX", span=span)
@@ -66,35 +65,33 @@ def test_masked_pixels_of_a_masked_array_do_not_spread(method):
 
 def padded(kind):
     """A step in exact zeros, and where it is."""
-    rows, columns = np.indices((128, 128))
+    rows, columns = np.indices((96, 96))
     inside = {
-        "frame": (np.abs(rows - 63.5) < 32) & (np.abs(columns - 63.5) < 32),
-        "sheared": np.abs(columns - 32 - rows / 2) < 30,
-        "round": np.hypot(rows - 64, columns - 64) < 45,
-        "thin": (rows >= 2) & (columns < 125),  # as drift correction leaves
+        "frame": (np.abs(rows - 47.5) < 32) & (np.abs(columns - 47.5) < 32),
+        "sheared": np.abs(columns - 24 - rows / 2) < 23,
+        "round": np.hypot(rows - 48, columns - 48) < 38,
+        "thin": (rows >= 2) & (columns < 93),  # as drift correction leaves
     }[kind]
-    clean = halves(shape=(128, 128))
+    clean = halves(shape=(96, 96))
     return with_noise(clean) * inside, clean, inside
 
 
-@pytest.mark.parametrize("kind", ["frame", "sheared", "round", "thin"])
-def test_a_border_of_zeros_stays_zero_and_out_of_the_estimate(method, noise, kind):
-    image, _, inside = padded(kind)
+@pytest.mark.parametrize(
+    ("kind", "noise"), [("frame", None), ("sheared", None), ("round", SIGMA), ("thin", None)]
+)
+def test_a_border_of_zeros_stays_zero_and_out_of_the_estimate(method, kind, noise):
+    image, clean, inside = padded(kind)
     result = pw.denoise(image, method, noise=noise)
     assert result.noise[0].sigma == pytest.approx(SIGMA, rel=0.1)
     assert_array_equal(result.image[~inside], 0)
-
-
-@pytest.mark.parametrize("kind", ["frame", "sheared", "round", "thin"])
-def test_a_border_of_zeros_does_not_darken_the_image(patch_method, kind):
-    image, clean, inside = padded(kind)
-    error = pw.denoise(image, patch_method).image - clean
-    assert abs(error[rim_of(~inside, 1)].mean()) < 0.01 * clean.mean()
-    assert rms(error[inside]) < 0.5 * SIGMA
+    if method in PATCH_METHODS.values():
+        error = result.image - clean
+        assert abs(error[rim_of(~inside, 1)].mean()) < 0.01 * clean.mean()
+        assert rms(error[inside]) < 0.5 * SIGMA
 
 
 def test_empty_planes_stay_empty_and_do_not_darken_a_volume(patch_method):
-    clean = halves(shape=(8, 48, 48))
+    clean = halves(shape=(8, 32, 32))
     image = with_noise(clean)
     image[:3] = 0
     out = pw.denoise(image, patch_method, axes="ZYX").image
@@ -124,8 +121,7 @@ def test_no_halo_grows_around_a_saturated_region(patch_method):
 
 @pytest.mark.parametrize("value", [0, 1100, 65535])
 def test_hot_and_dead_pixels_are_kept_without_a_halo(method, noise, value):
-    image = with_noise(halves())
-    without = pw.denoise(image, method, noise=noise).image
+    image, without = STEP.copy(), denoised_step(method, noise).image
     hot = np.zeros(image.shape, bool)
     hot[[0, 0, 63, 20, 45, 33, 12], [0, 20, 63, 10, 22, 50, 44]] = True
     image[hot] = value

@@ -21,10 +21,10 @@ def assert_same(result, other):
 
 
 @pytest.mark.parametrize("axes", ["TCYX", "TSYX"])
-def test_denoise_is_fit_then_apply_and_a_saved_fit_gives_the_same(method, axes, tmp_path):
-    fitted = pw.fit(STACK, method, axes=axes, seed=3)
+def test_denoise_is_fit_then_apply_and_a_saved_fit_gives_the_same(default_method, axes, tmp_path):
+    fitted = pw.fit(STACK, default_method, axes=axes, seed=3)
     fitted.save(tmp_path / "cells.fit")
-    expected = pw.denoise(STACK, method, axes=axes, seed=3)
+    expected = pw.denoise(STACK, default_method, axes=axes, seed=3)
     assert_same(fitted.apply(STACK), expected)
     assert_same(pw.Fitted.load(tmp_path / "cells.fit").apply(STACK), expected)
 
@@ -36,8 +36,8 @@ def test_a_saved_fit_keeps_a_selected_sigma_and_channels_without_noise(noise, tm
     assert_same(pw.Fitted.load(tmp_path / "fit").apply(STACK), result)
 
 
-def test_a_fit_applies_to_one_frame_and_to_other_orders(method):
-    fitted = pw.fit(STACK, method, axes="TCYX")
+def test_a_fit_applies_to_one_frame_and_to_other_orders(default_method):
+    fitted = pw.fit(STACK, default_method, axes="TCYX")
     expected = fitted.apply(STACK).image
     assert_array_equal(fitted.apply(STACK[1]).image, expected[1])
     assert_array_equal(fitted.apply(STACK.T, axes="XYCT").image, expected.T)
@@ -68,6 +68,7 @@ def test_a_fit_refuses_other_channels(image, axes):
         pw.fit(STACK, pw.Gaussian(), axes="TCYX").apply(image, axes=axes)
 
 
+@pytest.mark.parametrize("method", [pw.Gaussian(), pw.HDMI(patch_size=3, groups=2)])
 def test_a_fit_reads_a_bounded_sample_from_all_over_a_stack(method):
     plane, frames = with_noise(halves(shape=(256, 256))), []
 

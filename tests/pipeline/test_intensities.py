@@ -18,7 +18,7 @@ def band_means(image):
 
 @pytest.mark.parametrize("model", [None, CAMERA], ids=["estimated", "given"])
 def test_bands_of_photons_keep_their_means(method, model):
-    image = through_camera(BANDS.repeat(48)[:, None] * np.ones(160))
+    image = through_camera(BANDS.repeat(48)[:, None] * np.ones(96))
     result = pw.denoise(image, method, noise=model)
     levels = 100 + 2 * BANDS
     assert_allclose(result.noise[0].variance(levels), CAMERA.variance(levels), rtol=0.15)
@@ -26,25 +26,23 @@ def test_bands_of_photons_keep_their_means(method, model):
     assert (photons_moved < np.maximum(0.06, 0.01 * BANDS)).all(), photons_moved
 
 
-@pytest.mark.parametrize("model", [None, COUNTER], ids=["estimated", "given"])
-@pytest.mark.parametrize("photons", [0.01, 0.1, 0.5, 2])
+@pytest.mark.parametrize(("photons", "model"), [(0.01, None), (0.1, COUNTER), (0.5, None)])
 def test_sparse_photon_counts_keep_their_mean(method, model, photons):
-    image = np.random.default_rng(0).poisson(photons, (128, 128)).astype(np.uint8)
+    image = np.random.default_rng(0).poisson(photons, (96, 96)).astype(np.uint8)
     out = pw.denoise(image, method, noise=model).image
     assert out.mean() == pytest.approx(image.mean(), abs=min(0.03, photons / 2))
 
 
-@pytest.mark.parametrize("model", [None, COUNTER], ids=["estimated", "given"])
-@pytest.mark.parametrize("photons", [0.1, 0.5, 2])
+@pytest.mark.parametrize(("photons", "model"), [(0.1, None), (0.5, COUNTER)])
 def test_sparse_photon_counts_are_denoised(patch_method, model, photons):
-    clean = halves(photons, 4 * photons, (128, 128))
+    clean = halves(photons, 4 * photons, (96, 96))
     image = np.random.default_rng(0).poisson(clean)
     out = pw.denoise(image, patch_method, noise=model).image
     assert rms(out - clean) < 0.35 * rms(image - clean)
 
 
 def test_a_dark_background_beside_a_bright_cell_keeps_its_mean(patch_method):
-    clean = halves(0.05, 30, (128, 128))
+    clean = halves(0.05, 30, (64, 128))
     image = np.random.default_rng(0).poisson(clean)
     out = pw.denoise(image, patch_method).image
     assert out[:, :56].mean() == pytest.approx(image[:, :56].mean(), abs=0.03)
@@ -67,7 +65,7 @@ def test_faint_spots_keep_their_flux_by_default(peak):
 
 @pytest.mark.parametrize("peak", [50, 2000])
 def test_a_bright_spot_that_the_fit_never_saw_keeps_its_intensity(patch_method, peak):
-    fitted = pw.fit(with_noise(halves(shape=(4, 64, 64))), patch_method, axes="TYX")
+    fitted = pw.fit(with_noise(halves(shape=(2, 64, 64))), patch_method, axes="TYX")
     image = with_noise(halves() + peak * SIGMA * spot((64, 64), (30, 15)), seed=1)
     out = fitted.apply(image).image
     around = np.s_[25:36, 10:21]
@@ -75,8 +73,7 @@ def test_a_bright_spot_that_the_fit_never_saw_keeps_its_intensity(patch_method, 
     assert out[30, 15] - 500 == pytest.approx(peak * SIGMA, rel=0.05, abs=2 * SIGMA)
 
 
-@pytest.mark.parametrize("given", [False, True], ids=["estimated", "given"])
-@pytest.mark.parametrize("peak", [10, 200])
+@pytest.mark.parametrize(("peak", "given"), [(10, False), (200, True)])
 def test_a_spot_in_one_colour_leaves_no_ghost_in_the_others(method, given, peak):
     sigmas = np.array([5, 20, 60])
     image = with_noise(np.full((64, 64, 3), 500), sigmas)

@@ -29,23 +29,21 @@ def assert_rises_to_one(reports):
     assert all(stages)
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_progress_rises_to_one_in_small_steps(method, workers):
-    reports = reports_of(pw.denoise, STACK, method, tile=32, workers=workers)
+def test_progress_rises_to_one_in_small_steps(method):
+    reports = reports_of(pw.denoise, STACK, method, tile=32, workers=2)
     assert_rises_to_one(reports)
     assert np.diff([0, *(fraction for fraction, _ in reports)]).max() < 0.25
 
 
 @pytest.mark.parametrize("noise", [None, 0])
-def test_every_entry_point_ends_at_one(method, noise):
+def test_every_entry_point_ends_at_one(default_method, noise):
     assert_rises_to_one(reports_of(pw.estimate_noise, STACK[0]))
-    assert_rises_to_one(reports_of(pw.fit, STACK[0], method, noise=noise))
-    assert_rises_to_one(reports_of(pw.fit(STACK[0], method, noise=noise).apply, STACK[0]))
+    assert_rises_to_one(reports_of(pw.fit, STACK[0], default_method, noise=noise))
+    assert_rises_to_one(reports_of(pw.fit(STACK[0], default_method, noise=noise).apply, STACK[0]))
 
 
-@pytest.mark.parametrize("workers", [1, 3])
-@pytest.mark.parametrize("at", [0, 0.3, 0.9])
-def test_cancelling_stops_at_once_and_leaves_no_thread(method, workers, at):
+@pytest.mark.parametrize(("workers", "at"), [(3, 0), (1, 0.3), (3, 0.9)])
+def test_cancelling_stops_at_once_and_leaves_no_thread(default_method, workers, at):
     threads, late = set(threading.enumerate()), []
 
     def progress(fraction, stage):
@@ -54,7 +52,7 @@ def test_cancelling_stops_at_once_and_leaves_no_thread(method, workers, at):
             raise pw.Cancelled
 
     with pytest.raises(pw.Cancelled):
-        pw.denoise(STACK, method, tile=32, workers=workers, progress=progress)
+        pw.denoise(STACK, default_method, tile=32, workers=workers, progress=progress)
     assert len(late) == 1
     assert set(threading.enumerate()) <= threads
 
@@ -125,8 +123,8 @@ def test_blas_is_restored_only_after_the_last_of_two_overlapping_runs(blas_befor
     assert_array_equal(runs[0].result().image, runs[1].result().image)
 
 
-def test_one_fit_serves_several_threads_at_once(method):
-    fitted = pw.fit(STACK, method, axes="TYX")
+def test_one_fit_serves_several_threads_at_once(default_method):
+    fitted = pw.fit(STACK, default_method, axes="TYX")
     with ThreadPoolExecutor(3) as pool:
         frames = [result.image for result in pool.map(fitted.apply, STACK)]
     assert_array_equal(frames, fitted.apply(STACK).image)

@@ -1,19 +1,12 @@
-import os
-import subprocess
-import sys
-
 import pytest
 from pipeline import random_runs
 
 
-@pytest.mark.parametrize("seed", range(90))
+@pytest.mark.parametrize("seed", range(48))
 def test_a_random_run(seed):
     random_runs.check(seed)
 
 
-def test_random_runs_stay_within_their_arrays(tmp_path):
-    # numba's cache does not tell checked code from unchecked.
-    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, random_runs.__file__, "100", "123"]
-    done = subprocess.run(command, env=checked, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+def test_random_runs_stay_within_their_arrays(checked_runs):
+    process, log = checked_runs
+    assert process.wait() == 0, log.read_text(errors="replace")

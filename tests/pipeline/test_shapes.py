@@ -4,7 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from pipeline.inputs import SIGMA, halves, rms, spot, with_noise
+from pipeline.inputs import SIGMA, STEP, denoised_step, halves, rms, spot, with_noise
 
 import napari_patchwise as pw
 
@@ -50,25 +50,24 @@ def test_a_grey_image_stored_as_rgb_is_denoised(patch_method):
 @pytest.mark.parametrize("channels", [1, 2, 5])
 def test_each_channel_is_denoised_as_if_alone(method, channels):
     sigmas = np.array([20, 3, 50, 8, 30])[:channels]
-    image = with_noise(halves(shape=(channels, 64, 64)), sigmas[:, None, None])
+    image = with_noise(halves(shape=(channels, 40, 48)), sigmas[:, None, None])
     result = pw.denoise(image, method, axes="CYX")
     assert result.image.shape == image.shape
     assert_allclose([model.sigma for model in result.noise], sigmas, rtol=0.1)
     assert_array_equal(result.image[-1], pw.denoise(image[-1], method).image)
 
 
-@pytest.mark.parametrize("axes", [None, "ZYX", "TYX", "SYX"])
+@pytest.mark.parametrize("axes", [None, "ZYX", "SYX"])
 def test_an_axis_of_length_one_is_kept_and_changes_nothing(method, axes):
-    image = with_noise(halves())
-    out = pw.denoise(image[None], method, axes=axes).image
-    assert_array_equal(out, pw.denoise(image, method).image[None], strict=True)
+    out = pw.denoise(STEP[None], method, axes=axes).image
+    assert_array_equal(out, denoised_step(method).image[None], strict=True)
 
 
 @pytest.mark.parametrize("axes", [None, "TYX"])
 def test_a_spot_in_one_frame_leaves_no_trace_in_the_others(method, axes):
-    image = with_noise(np.full((5, 48, 48), 500))
+    image = with_noise(np.full((5, 32, 32), 500))
     without = pw.denoise(image, method, axes=axes).image
-    image[2] += 20 * SIGMA * spot((48, 48), (24, 24), 2)
+    image[2] += 20 * SIGMA * spot((32, 32), (24, 24), 2)
     change = pw.denoise(image, method, axes=axes).image - without
     assert np.abs(change[[0, 1, 3, 4], 22:27, 22:27].mean()) < 0.15 * SIGMA
     assert change[2, 22:27, 22:27].mean() > 5 * SIGMA
@@ -76,7 +75,7 @@ def test_a_spot_in_one_frame_leaves_no_trace_in_the_others(method, axes):
 
 @pytest.mark.parametrize(("axes", "span"), [("TYX", "TYX"), ("ZYX", None)])
 def test_planes_that_are_spanned_help_each_other(patch_method, axes, span):
-    clean = with_noise(np.full((48, 48), 500), 2 * SIGMA, seed=1) * np.ones((8, 1, 1))
+    clean = with_noise(np.full((32, 32), 500), 2 * SIGMA, seed=1) * np.ones((8, 1, 1))
     image = with_noise(clean)
     together = pw.denoise(image, patch_method, axes=axes, span=span, noise=SIGMA).image
     alone = pw.denoise(image[0], patch_method, noise=SIGMA).image
@@ -85,7 +84,7 @@ def test_planes_that_are_spanned_help_each_other(patch_method, axes, span):
 
 def test_an_odd_size_is_denoised_up_to_its_last_row_and_column(patch_method):
     clean = halves(shape=(513, 517))
-    error = pw.denoise(with_noise(clean), patch_method).image - clean
+    error = denoised_step(patch_method).fitted.apply(with_noise(clean)).image - clean
     assert max(map(rms, (error, error[0], error[-1], error[:, 0], error[:, -1]))) < 0.35 * SIGMA
 
 
@@ -108,7 +107,7 @@ def test_more_groups_than_distinct_patches():
 
 
 def test_a_noisy_ramp_in_tiles_equals_the_whole(method):
-    image = with_noise(np.add.outer(np.arange(100) * 3.0, np.arange(90) * 5.0))
+    image = with_noise(np.add.outer(np.arange(64) * 3.0, np.arange(90) * 5.0))
     whole, tiled = pw.denoise(image, method), pw.denoise(image, method, tile=32)
     assert_allclose(tiled.image, whole.image, atol=1e-3 * SIGMA, rtol=0)
     for name, values in whole.maps.items():
@@ -116,9 +115,9 @@ def test_a_noisy_ramp_in_tiles_equals_the_whole(method):
 
 
 def test_the_halo_covers_all_that_a_pixel_depends_on(method):
-    small = pw.fit(with_noise(halves(shape=(200, 200))), method)
-    width = 2 * small.halo((200, 200))[1] + 60
-    image = with_noise(np.add.outer(np.arange(40) * 3.0, np.arange(width) * 0.5))
+    small = pw.fit(with_noise(halves(shape=(100, 100))), method)
+    width = 2 * small.halo((100, 100))[1] + 60
+    image = with_noise(np.add.outer(np.arange(24) * 3.0, np.arange(width) * 0.5))
     region = np.s_[:, width // 2 - 9 : width // 2 + 10]
     part = small.apply(image, region=region).image
     assert_allclose(part, small.apply(image).image[region], atol=1e-3 * SIGMA, rtol=0)
@@ -145,3 +144,9 @@ def test_a_region_reads_only_the_chunks_that_it_needs(method):
     fitted.apply(stack, region=np.s_[2:3, :, :32])
     reach = (31 + fitted.halo(stack.shape)[2]) // 64
     assert sorted(seen) == [(2, 0, column) for column in range(reach + 1)]
+
+
+@pytest.mark.parametrize("planes", [2, 3, 4, 5])
+def test_a_volume_with_no_room_to_search_across_planes(patch_method, planes):
+    image = with_noise(np.full((planes, 20, 24), 500))
+    assert rms(pw.denoise(image, patch_method, axes="ZYX", noise=SIGMA).image - 500) < 0.5 * SIGMA

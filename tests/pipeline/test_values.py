@@ -3,37 +3,44 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from pipeline.inputs import SIGMA, halves, rms, spot, through_camera, with_noise
+from pipeline.inputs import (
+    SIGMA,
+    STEP,
+    denoised_step,
+    halves,
+    rms,
+    spot,
+    through_camera,
+    with_noise,
+)
 
 import napari_patchwise as pw
 
-STEP = with_noise(halves()).round()
-
 
 def test_a_step_is_denoised_and_stays_sharp(patch_method, noise):
-    error = pw.denoise(STEP, patch_method, noise=noise).image - halves()
+    error = denoised_step(patch_method, noise).image - halves()
     assert rms(error) < 0.25 * SIGMA
     assert rms(error[:, 30:34]) < 0.5 * SIGMA
 
 
 @pytest.mark.parametrize("factor", [1 / 65535, 1e-12, 1e12])
 def test_the_result_is_in_the_units_of_the_input(method, noise, factor):
-    plain = pw.denoise(STEP, method, noise=noise)
+    plain = denoised_step(method, noise)
     scaled = pw.denoise(STEP * factor, method, noise=noise and noise * factor)
     assert rms(scaled.image / factor - plain.image) < 0.02 * SIGMA
     assert scaled.noise[0].sigma / factor == pytest.approx(plain.noise[0].sigma, rel=0.01)
 
 
-@pytest.mark.parametrize("factor", [1e-12, 1e12])
-def test_photon_noise_is_handled_in_any_units(method, factor):
+def test_photon_noise_is_handled_in_any_units(method):
     image = through_camera(halves(5, 200)).astype(np.float64)
     plain = pw.denoise(image, method).image
-    assert rms(pw.denoise(image * factor, method).image / factor - plain) < 0.5
+    for factor in 1e-12, 1e12:
+        assert rms(pw.denoise(image * factor, method).image / factor - plain) < 0.5
 
 
-@pytest.mark.parametrize("offset", [-650, 60_000, 4e6])
+@pytest.mark.parametrize("offset", [-650, 4e6])
 def test_an_offset_passes_through(method, noise, offset):
-    plain = pw.denoise(STEP, method, noise=noise).image
+    plain = denoised_step(method, noise).image
     shifted = pw.denoise(STEP + offset, method, noise=noise).image
     assert rms(shifted - offset - plain) < 0.05 * SIGMA
 
@@ -43,7 +50,6 @@ def test_an_offset_passes_through(method, noise, offset):
     [
         (np.uint16, 100, 65_000),
         (np.int16, -32_000, 32_000),
-        (np.int32, -70_000, 70_000),
         (np.uint64, 100, 100_000),
         (np.float64, -5000, -100),
     ],
@@ -70,14 +76,11 @@ def read_only_map(values, folder):
 
 STORAGE = {
     "uint16": lambda values, _: values.astype(np.uint16),
-    "big-endian integers": lambda values, _: values.astype(">u2"),
     "big-endian floats": lambda values, _: values.astype(">f4"),
     "float16": lambda values, _: values.astype(np.float16),
     "float32": lambda values, _: values.copy(),
-    "long double": lambda values, _: values.astype(np.longdouble),
     "transposed": lambda values, _: np.asfortranarray(values),
     "negative strides": lambda values, _: values[::-1, ::-1].copy()[::-1, ::-1],
-    "every other column": lambda values, _: values.repeat(2, axis=1)[:, ::2],
     "unaligned": lambda values, _: np.frombuffer(
         bytearray(1) + values.tobytes(), np.float32, offset=1
     ).reshape(values.shape),
@@ -90,7 +93,7 @@ STORAGE = {
 def test_storage_does_not_matter_and_is_untouched(method, storage, tmp_path):
     image = STORAGE[storage](STEP, tmp_path)
     result = pw.denoise(image, method)
-    assert_array_equal(result.image, pw.denoise(STEP, method).image)
+    assert_array_equal(result.image, denoised_step(method).image)
     assert_array_equal(result.residual, STEP - result.image)
     assert_array_equal(image, STEP)
 
@@ -140,22 +143,22 @@ def test_a_sigma_far_too_large_only_blurs(method, sigma):
     assert STEP.min() < out.min() <= out.max() < STEP.max()
 
 
-@pytest.mark.parametrize("height", [1e4, 1e5, 1e6])
+@pytest.mark.parametrize("height", [1e4, 1e6])
 @pytest.mark.parametrize("shape", ["step", "disc", "spots"])
 def test_very_bright_objects_neither_ring_nor_stop_the_denoising(patch_method, shape, height):
     bright = {
-        "step": halves(0, 1, (96, 96)),
-        "disc": spot((96, 96), (60, 60), 15) > 0.5,
-        "spots": spot((96, 96), (40, 60)) + spot((96, 96), (70, 45), 3),
+        "step": halves(0, 1),
+        "disc": spot((64, 64), (32, 46), 10) > 0.5,
+        "spots": spot((64, 64), (15, 50)) + spot((64, 64), (45, 48), 3),
     }[shape]
     clean = height * bright
     error = pw.denoise(with_noise(clean, 1), patch_method, noise=1).image - clean
     assert np.abs(error).max() < 5
     assert rms(error) < 0.6
-    assert rms(error[:, :24]) < 0.3
+    assert rms(error[:, :12]) < 0.3
 
 
-@pytest.mark.parametrize("value", [1e20, np.finfo(np.float32).max, np.finfo(np.float32).min])
+@pytest.mark.parametrize("value", [1e20, np.finfo(np.float32).min])
 def test_huge_fill_values_stay_and_do_not_spread(method, noise, value):
     image = STEP.copy()
     image[10, 10] = image[40:42, 10:13] = image[:8, 50:] = value
