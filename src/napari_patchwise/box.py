@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise, product
+from operator import add, sub
 from typing import NamedTuple
 
 Shape = tuple[int, ...]
@@ -16,23 +17,23 @@ class Box(NamedTuple):
     @classmethod
     def of(cls, shape: Sequence[int], start: Sequence[int] | None = None) -> "Box":
         start = (0,) * len(shape) if start is None else tuple(start)
-        return cls(start, tuple(a + n for a, n in zip(start, shape, strict=True)))
+        return cls(start, tuple(map(add, start, shape)))
 
     @property
     def shape(self) -> Shape:
-        return tuple(max(b - a, 0) for a, b in zip(self.start, self.stop, strict=True))
+        return tuple(map(sub, self.stop, self.start))
 
     def slices(self, outer: "Box | None" = None) -> tuple[slice, ...]:
         """Index this box in an array that holds `outer`, or else the whole image."""
-        origin = outer.start if outer else (0,) * len(self.start)
-        return tuple(slice(a - o, b - o) for a, b, o in zip(*self, origin, strict=True))
+        if outer is None:
+            return tuple(map(slice, *self))
+        return tuple(
+            map(slice, map(sub, self.start, outer.start), map(sub, self.stop, outer.start))
+        )
 
     def grown(self, before: Sequence[int], after: Sequence[int] | None = None) -> "Box":
         after = before if after is None else after
-        return Box(
-            tuple(a - n for a, n in zip(self.start, before, strict=True)),
-            tuple(b + n for b, n in zip(self.stop, after, strict=True)),
-        )
+        return Box(tuple(map(sub, self.start, before)), tuple(map(add, self.stop, after)))
 
     def within(self, other: "Box") -> "Box":
         start = tuple(map(max, self.start, other.start))

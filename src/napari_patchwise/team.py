@@ -61,6 +61,7 @@ class _Run:
     progress: Progress | None
     lock: threading.Lock = field(default_factory=threading.Lock)
     failure: BaseException | None = None
+    stage: str = "Starting"
 
 
 @dataclass
@@ -84,6 +85,8 @@ class Team:
             workers = _usable_cores()
         if not isinstance(workers, Integral) or workers < 1:
             raise ValueError(f"workers must be a whole number from 1 up, or None; got {workers!r}")
+        if progress is not None and not callable(progress):
+            raise TypeError(f"progress must be a function of (fraction, stage); got {progress!r}.")
         with _one_blas_thread, ThreadPoolExecutor(workers, "patchwise") as pool:
             run = _Run(pool, progress)
             try:
@@ -110,8 +113,9 @@ class Team:
             while team._parent is not None:
                 team = team._parent
                 team._spent += step
+            run.stage = self._stage or run.stage
             try:
-                run.progress(min(round(team._spent, 9), 1.0), self._stage)
+                run.progress(min(round(team._spent, 9), 1.0), run.stage)
             except BaseException as failure:
                 run.failure = failure
                 raise

@@ -88,6 +88,11 @@ class Method(BaseModel):
     fit_share: ClassVar[float] = 0.05
     """Roughly how much of a run on one 512×512 image goes into fitting, for the progress bar."""
 
+    @property
+    def noise_left(self) -> float:
+        """The share of the noise's variance that stays in flat regions, if it is not small."""
+        return 0.0
+
     def map_types(self) -> dict[str, np.dtype[Any]]:
         """The maps that `apply` returns. Those of floats are standard deviations."""
         return {}
@@ -103,6 +108,9 @@ class Method(BaseModel):
     def fit(self, sample: Sample, team: Team) -> State:
         """Learn from crops of the whole image."""
         return {}
+
+    def check(self, state: State, samples: int) -> None:
+        """Raise if a loaded state does not suit these settings: kernels check no bounds."""
 
     @abstractmethod
     def halo(self, state: State) -> Shape:

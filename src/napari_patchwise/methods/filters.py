@@ -3,6 +3,7 @@
 import math
 from typing import ClassVar, Self
 
+import numpy as np
 from pydantic import Field
 
 from napari_patchwise.box import Box, Shape
@@ -73,6 +74,14 @@ class Bilateral(_LocalFilter):
     def resolve(self, scene: Scene) -> Self:
         chosen = self._with_width(scene, 2.0 / math.sqrt(scene.contrast))
         return chosen._with_defaults(tolerance=round(3.0 * math.sqrt(scene.samples), 2))
+
+    @property
+    def noise_left(self) -> float:
+        share = 1.0
+        for width, radius in zip(self._widths, self.halo({}), strict=True):
+            taps = np.exp(-((np.arange(-radius, radius + 1) / (width or 1)) ** 2) / 2)
+            share *= float(taps @ taps / taps.sum() ** 2)
+        return share
 
     def halo(self, state: State) -> Shape:
         return tuple(math.ceil(2.5 * width) for width in self._widths)

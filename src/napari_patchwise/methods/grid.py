@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from napari_patchwise.box import Box, Shape
 
+_LEAST_BLOCK_SIDE = 64
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -18,7 +20,7 @@ class Grid:
 
     def covered(self, image: Box) -> Box:
         """The image, extended to the end of the last patch. The extension mirrors it."""
-        return self.pixels(self._all(image))
+        return _covered(self, image)
 
     def pixels(self, block: Box) -> Box:
         """The pixels under the patches of a block."""
@@ -29,16 +31,26 @@ class Grid:
             ),
         )
 
-    def blocks(self, box: Box, image: Box, side: int) -> list[Box]:
-        """The patches that overlap `box`, in blocks about `side` pixels wide."""
+    def blocks(self, box: Box, image: Box, side: int, whole: bool = False) -> list[Box]:
+        """The patches that overlap `box`, in blocks up to `side` pixels wide.
+
+        `whole` adds the other patches that these blocks have in the whole image.
+        """
         overlapping = Box(
             tuple(
                 (a - w) // s + 1 for a, w, s in zip(box.start, self.patch, self.stride, strict=True)
             ),
             tuple(-(-b // s) for b, s in zip(box.stop, self.stride, strict=True)),
         )
-        count = max(1, side // self.stride[1])
-        return overlapping.within(self._all(image)).split_on_grid((1, count, count))
+        everything = self._all(image)
+        # Equal blocks, and at least two along an axis, keep all workers busy on a small image.
+        most = max(1, side // self.stride[1])
+        cell = [-(-n // max(2, -(-n // most))) for n in everything.shape[1:]]
+        cell = [max(n, min(most, _LEAST_BLOCK_SIDE // self.stride[1])) for n in cell]
+        if whole:
+            before, after = np.mod([overlapping.start, np.negative(overlapping.stop)], (1, *cell))
+            overlapping = overlapping.grown(before.tolist(), after.tolist())
+        return overlapping.within(everything).split_on_grid((1, *cell))
 
     def around(self, box: Box, image: Box) -> list[NDArray[np.int64]]:
         """Along each axis, the number of the patch that is most nearly centred on each pixel."""
@@ -64,3 +76,8 @@ class Grid:
 @lru_cache(maxsize=256)
 def _starts(counts: Shape, stride: Shape, corner: Shape, held: Shape) -> NDArray[np.int64]:
     return np.ravel_multi_index(tuple((np.argwhere(np.ones(counts)) * stride + corner).T), held)
+
+
+@lru_cache(maxsize=256)
+def _covered(grid: Grid, image: Box) -> Box:
+    return grid.pixels(grid._all(image))

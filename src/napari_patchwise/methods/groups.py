@@ -35,15 +35,14 @@ class Grouping:
     @lru_cache(maxsize=256)
     def of(grid: Grid, reach: Shape, size: int) -> "Grouping":
         """The one grouping with these settings, so that its tables are made once."""
-        return Grouping(grid, reach, size)
-
-    def check(self) -> None:
-        """Refuse a window that has too few patches for a group, or too many to number."""
-        if not self.size <= self.is_candidate.sum() <= len(self.candidates) <= MOST_CANDIDATES:
+        grouping = Grouping(grid, reach, size)
+        found = int(grouping.is_candidate.sum())
+        if not size <= found <= len(grouping.candidates) <= MOST_CANDIDATES:
             raise ValueError(
-                f"The search window holds {self.is_candidate.sum()} patches. It needs at least the "
-                f"{self.size} of a group, and at most about {MOST_CANDIDATES}. Change its size."
+                f"The search window holds {found} patches. It needs at least the {size} of a "
+                f"group, and at most about {MOST_CANDIDATES}. Change its size."
             )
+        return grouping
 
     @property
     def halo(self) -> Shape:
@@ -52,9 +51,7 @@ class Grouping:
 
     def blocks(self, box: Box, image: Box) -> list[Box]:
         """Blocks of the references whose groups can cover `box`."""
-        return self.grid.blocks(
-            box.grown(self.reach), image, min(max(64, 16 * self.grid.stride[1]), 128)
-        )
+        return self.grid.blocks(box.grown(self.reach), image, max(64, 24 * self.grid.stride[1]))
 
     def reached(self, block: Box) -> Box:
         """The pixels that the groups of a block can touch, and spare ones after each row."""

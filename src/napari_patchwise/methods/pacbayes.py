@@ -12,7 +12,7 @@ from pydantic import Field, field_validator
 from napari_patchwise.box import Box, Shape
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.langevin import CHAINS, NORMALS, sample_weights, spread_estimates
-from napari_patchwise.kernels.patches import cover, patch_means, pieces_of, window_of
+from napari_patchwise.kernels.patches import cover, pieces_of, window_of
 from napari_patchwise.methods.base import Estimate, Method, Sample, Scene, State, expert, odd
 from napari_patchwise.methods.grid import Grid
 from napari_patchwise.methods.groups import Grouping, candidate_correlations
@@ -81,11 +81,14 @@ class PACBayes(Method):
                 "temperature": self.temperature or round(4 * scene.noise.area, 2),
             }
         )
-        chosen._grouping.check()
+        _ = chosen._grouping  # refuses a window of the wrong size
         return chosen
 
     def fit(self, sample: Sample, team: Team) -> State:
         return {"seed": np.array(sample.seed)}
+
+    def check(self, state: State, samples: int) -> None:
+        int(state["seed"])
 
     def halo(self, state: State) -> Shape:
         return tuple(
@@ -142,8 +145,7 @@ class PACBayes(Method):
         values, members = tile.cut(reached), grouping.match(tile, block)
         references = grid.starts(block, reached)
         starts = references[:, None] + grouping.offsets(reached)[members]
-        levels = patch_means(values, references, pieces_of((1, *grid.patch), values.shape))
-        variances = tile.noise.variances(levels)
+        variances = tile.noise.variances(values, references, grid.patch)
         pieces = pieces_of((samples, *grid.patch), values.shape)
         prior, step = langevin_prior(self.prior, self.prior_width)
         # A group's random numbers follow from its place in the image, not in the tile.

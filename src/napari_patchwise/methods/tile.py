@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.box import Box
+from napari_patchwise.box import Box, Shape
 from napari_patchwise.kernels.blocks import add_block, cut_block
 from napari_patchwise.kernels.jit import Floats
+from napari_patchwise.kernels.patches import patch_means, pieces_of
 from napari_patchwise.team import Team
 
 FAR = 1e15
@@ -51,10 +52,11 @@ class TileNoise:
         in_plane = self.lags(radius)[lags[..., 1] + radius, lags[..., 2] + radius]
         return np.where(lags[..., 0] == 0, in_plane, 0.0)
 
-    def variances(self, levels: Floats) -> Floats:
-        """The variance of patches whose samples have these mean levels, of shape (samples, n)."""
+    def variances(self, block: Floats, starts: NDArray[np.int64], patch: Shape) -> Floats:
+        """The variance in each (Z, Y, X) patch that starts at a flat index of `block`."""
         if self.variance_at is None:
-            return np.ones(levels.shape[1], np.float32)
+            return np.ones(len(starts), np.float32)
+        levels = patch_means(block, starts, pieces_of((1, *patch), block.shape))
         return np.maximum(self.variance_at(levels), _LEAST_VARIANCE).astype(np.float32)
 
 

@@ -158,7 +158,7 @@ class Layout:
         """Check a user's region: one slice for each axis."""
         if slices is None:
             return Box.of(self.shape)
-        if len(slices) != len(self.shape) or not all(isinstance(s, slice) for s in slices):
+        if not isinstance(slices, Sequence) or list(map(type, slices)) != [slice] * len(self.shape):
             raise ValueError(f"region needs one slice for each of the axes {self.axes!r}.")
         start, stop, steps = zip(*map(slice.indices, slices, self.shape), strict=True)
         if set(steps) != {1} or 0 in Box(start, stop).shape:

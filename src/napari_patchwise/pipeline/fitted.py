@@ -169,7 +169,7 @@ class Fitted:
     def _axes_for(self, dimensions: int) -> str:
         """The fitted axes, without the first axes of frames if the image has fewer."""
         axes = self.recipe.axes or ""
-        for letter in "QTZ":
+        for letter in "QTZCS":
             while len(axes) > dimensions and letter in axes:
                 axes = axes.replace(letter, "", 1)
         if len(axes) < dimensions and not self.q_holds_channels and set(axes) <= set("QYX"):

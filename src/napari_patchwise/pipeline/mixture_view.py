@@ -85,7 +85,7 @@ class MixtureView:
         patches = np.zeros((len(rows), *self._patch, len(self._fit.channels)), np.float32)
         samples = self._fit.conditioner.noisy_samples
         patches[..., samples] = np.moveaxis(rows.reshape(-1, len(samples), *self._patch), 1, -1)
-        return patches
+        return self._with_copies(patches)
 
     def _in_image_units(self, rows: Doubles) -> Floats:
         conditioner, patches = self._fit.conditioner, self._as_patches(rows)
@@ -96,4 +96,9 @@ class MixtureView:
             strict=True,
         ):
             patches[..., index] = stabiliser.inverse(patches[..., index] + offset)
+        return self._with_copies(patches)
+
+    def _with_copies(self, patches: Floats) -> Floats:
+        for copy, source in self._fit.conditioner.copies:
+            patches[..., copy] = patches[..., source]
         return patches

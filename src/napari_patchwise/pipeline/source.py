@@ -1,6 +1,8 @@
 """Accept a user's array, and read boxes of it."""
 
+import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -45,5 +47,8 @@ def read(image: Image, box: Box) -> Floats:
 
 
 def _is_pyramid(levels: Sequence[Any]) -> bool:
-    shapes = {getattr(level, "shape", None) for level in levels}
-    return None not in shapes and (len(shapes) > 1 or hasattr(levels, "shapes"))
+    if not levels or not all(hasattr(level, "shape") for level in levels):
+        return False
+    sizes = [math.prod(level.shape) for level in levels]
+    shrinks = len(sizes) > 1 and all(b <= 0.75 * a for a, b in pairwise(sizes))
+    return shrinks or hasattr(levels, "shapes")  # napari's may have one level

@@ -70,7 +70,17 @@ def load_fit(path: str | os.PathLike[str]) -> tuple[Recipe, tuple[ChannelFit, ..
                     zip(header.recipe.resolved, header.conditioners, strict=True)
                 )
             )
-        except (ValueError, KeyError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+            for fit in fits:
+                if samples := len(fit.conditioner.noisy_samples):
+                    fit.method.check(fit.state, samples)
+        except (
+            ValueError,
+            KeyError,
+            TypeError,
+            EOFError,
+            MemoryError,
+            zipfile.BadZipFile,
+        ) as error:
             raise ValueError(
                 f"{path} is not a fit saved by this or an earlier napari-patchwise: {error}"
             ) from error

@@ -1,18 +1,29 @@
 """Auto's settings, and its work on a tile."""
 
+import math
 from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import field_validator
 
 from napari_patchwise.box import Box, Shape
+from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods.auto import scales
 from napari_patchwise.methods.auto.colours import mixed, principal_colours, rotated
 from napari_patchwise.methods.auto.passes import Pass, halo_of, refine
-from napari_patchwise.methods.auto.schedules import Effort, passes_for
+from napari_patchwise.methods.auto.schedules import (
+    VOLUME_DEPTH,
+    VOLUME_PLANES,
+    Effort,
+    Schedule,
+    passes_of,
+    schedule_for,
+)
 from napari_patchwise.methods.auto.spots import SPOT_HALO, keep_spots
+from napari_patchwise.methods.auto.weighting import share_of_second
 from napari_patchwise.methods.base import Estimate, Method, Sample, Scene, State, expert, odd
-from napari_patchwise.methods.hdmi.method import HOUDARD_BOUVEYRON_DELON
+from napari_patchwise.methods.hdmi.method import HDMI, HOUDARD_BOUVEYRON_DELON
+from napari_patchwise.methods.hdmi.mixture import Mixture
 from napari_patchwise.methods.nlmeans import LE_PENNEC_SALMON
 from napari_patchwise.methods.tile import Tile
 from napari_patchwise.team import Team
@@ -22,6 +33,7 @@ _HERBRETEAU_KERVRANN = (
     "for Single-Image Denoising, IEEE Transactions on Image Processing 33, 2024"
 )
 _SMALLEST_COARSE_SIDE = 24
+_MIXTURE = "mixture."
 
 
 class Auto(Method):
@@ -49,52 +61,107 @@ class Auto(Method):
     _odd = field_validator("search_depth")(odd)
 
     def resolve(self, scene: Scene) -> Self:
-        depth = min(self.patch_depth or scene.planes(6, 4), scene.shape[0])
-        reach = self.search_depth // 2 if self.search_depth else scene.planes(6, 3)
+        depth = min(self.patch_depth or scene.planes(6, VOLUME_DEPTH), scene.shape[0])
+        reach = self.search_depth // 2 if self.search_depth else scene.planes(6, VOLUME_PLANES)
+        reach = min(reach, scene.shape[0] - depth)
+        # A volume has more to average at each scale. Correlated noise is slower.
+        most = (3 if scene.shape[0] == 1 else 2) + (scene.noise.area > 2)
         halvings = int(np.log2(max(min(scene.shape[1:]) / _SMALLEST_COARSE_SIDE, 1)))
+        scales = self.scales or min(1 + halvings, most)
         return self.model_copy(
-            update={
-                "scales": self.scales or 1 + min(halvings, 2),
-                "patch_depth": depth,
-                "search_depth": 2 * min(reach, scene.shape[0] - depth) + 1,
-            }
+            update={"scales": scales, "patch_depth": depth, "search_depth": 2 * reach + 1}
         )
 
-    def sample_pixels(self, samples: int) -> int:
+    def sample_pixels(self, samples: int) -> int | None:
+        if self._schedule.mixture:
+            return self._schedule.mixture.sample_pixels(samples)
         return 2**17 if samples > 1 else 0
 
     def fit(self, sample: Sample, team: Team) -> State:
-        return {"colours": principal_colours(sample.crops)} if sample.crops else {}
+        state: State = {}
+        if sample.crops and len(sample.crops[0].values) > 1:
+            state["colours"] = principal_colours(sample.crops)
+        if mixture := self._mixture:
+            model = mixture.fit(sample, team.part(0.6))
+            state |= {_MIXTURE + name: values for name, values in model.items()}
+
+            def estimate_both(tile: Tile, team: Team) -> list[Floats]:
+                return self._estimates(tile, tile.box, state, team)
+
+            # Overlapping patches share each number, and their shifts about double its effect.
+            learned = 2 * Mixture.of(model).parameters / math.prod(mixture.grid.patch)
+            pixels = self._schedule.weighing_pixels
+            share = share_of_second(estimate_both, sample, learned, pixels, team.part(0.4))
+            state["share"] = np.array(share)
+        return state
+
+    def check(self, state: State, samples: int) -> None:
+        if samples > 1 and state["colours"].shape != (samples, samples):
+            raise ValueError("its colours do not match its channels")
+        if mixture := self._mixture:
+            mixture.check(_of_mixture(state), samples)
+            float(state["share"])
 
     def halo(self, state: State) -> Shape:
         return tuple(np.add(self._halo(scale=0), SPOT_HALO).tolist())
 
     def apply(self, tile: Tile, box: Box, state: State, team: Team) -> Estimate:
-        wide, colours = box.grown(SPOT_HALO).within(tile.image), state.get("colours")
-        components = tile if colours is None else rotated(tile, colours)
-        values = self._denoise(components, wide, 0, team.part(0.97)).values
-        estimate = tile.holding(values if colours is None else mixed(values, colours.T), wide)
-        return Estimate(keep_spots(tile, estimate, box, team.part(0.03)))
+        wide = box.grown(SPOT_HALO).within(tile.image)
+        values, *others = self._estimates(tile, wide, state, team.part(0.97))
+        for other in others:
+            values += np.float32(state["share"]) * (other - values)
+        return Estimate(keep_spots(tile, tile.holding(values, wide), box, team.part(0.03)))
 
-    def _denoise(self, noisy: Tile, box: Box, scale: int, team: Team) -> Tile:
+    def _estimates(self, tile: Tile, box: Box, state: State, team: Team) -> list[Floats]:
+        """The estimate by patch groups, then HDMI's if this effort has one."""
+        colours, other, estimates = state.get("colours"), None, []
+        if mixture := self._mixture:
+            learned = _of_mixture(state)
+            wide = box.grown(scales.MERGE_HALO).grown(halo_of(self._passes(0)[1:]))
+            wide = wide.within(tile.image).within(tile.box)
+            other = tile.holding(mixture.apply(tile, wide, learned, team.part(0.2)).values, wide)
+            estimates, team = [other.over(box)], team.part(0.8)
+        if colours is None:
+            return [self._denoise(tile, box, 0, team, other).values, *estimates]
+        other = other and rotated(other, colours)
+        components = self._denoise(rotated(tile, colours), box, 0, team, other)
+        return [mixed(components.values, colours.T), *estimates]
+
+    def _denoise(
+        self, noisy: Tile, box: Box, scale: int, team: Team, other: Tile | None = None
+    ) -> Tile:
         if scale + 1 == self.scales:
-            return refine(noisy, box, self._passes(scale), team)
-        wide = box.grown(scales.in_plane(scales.MERGE_HALO)).within(noisy.image)
-        fine = refine(noisy, wide, self._passes(scale), team.part(0.75))
+            return refine(noisy, box, self._passes(scale), team, other)
+        wide = box.grown(scales.MERGE_HALO).within(noisy.image)
+        fine = refine(noisy, wide, self._passes(scale), team.part(0.75), other)
         wanted, image = scales.coarse_box(box, noisy.image), scales.halved_box(noisy.image)
-        halved = scales.halve(
-            noisy, wanted.grown(self._halo(scale + 1)).within(image), team.part(0.02)
-        )
+        held = wanted.grown(self._halo(scale + 1)).within(image)
+        halved = scales.halve(noisy, held, team.part(0.02))
         coarse = self._denoise(halved, wanted, scale + 1, team.part(0.2))
-        return scales.merge(fine, coarse, box, team.part(0.03))
+        return scales.merge(fine, coarse, box, self._schedule.gate, team.part(0.03))
 
     def _halo(self, scale: int) -> Shape:
         own = halo_of(self._passes(scale))
         if scale + 1 == self.scales:
             return own
-        merged = np.add(own, scales.in_plane(scales.MERGE_HALO))
+        merged = np.add(own, scales.MERGE_HALO)
         return tuple(np.maximum(merged, scales.fine_halo(self._halo(scale + 1))).tolist())
 
     def _passes(self, scale: int) -> tuple[Pass, ...]:
         depth, planes = self._resolved("patch_depth", "search_depth")
-        return passes_for(self.effort, scale > 0, depth, planes // 2)
+        schedule = self._schedule
+        return passes_of(schedule.coarse if scale else schedule.fine, depth, planes // 2)
+
+    @property
+    def _schedule(self) -> Schedule:
+        return schedule_for(self.effort, self.patch_depth or 1, (self.search_depth or 1) // 2)
+
+    @property
+    def _mixture(self) -> HDMI | None:
+        """HDMI, with patches no larger than the first pass's, so that it needs no more halo."""
+        mixture = self._schedule.mixture
+        return mixture and mixture.model_copy(update={"patch_depth": self.patch_depth})
+
+
+def _of_mixture(state: State) -> State:
+    return {name.removeprefix(_MIXTURE): values for name, values in state.items()}

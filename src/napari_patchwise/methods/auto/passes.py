@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_patchwise.box import Box, Shape
 from napari_patchwise.kernels.jit import Floats
-from napari_patchwise.kernels.patches import cover, patch_means, pieces_of, window_of
+from napari_patchwise.kernels.patches import cover, pieces_of, window_of
 from napari_patchwise.kernels.ridge import ridge_noise
 from napari_patchwise.methods.groups import Grouping, candidate_correlations
 from napari_patchwise.methods.tile import Tile, add_blocks
@@ -15,7 +15,9 @@ from napari_patchwise.team import Team
 
 # Without a pilot the noisy patches stand in, with a ridge of this much more noise.
 _RIDGE_WITHOUT_PILOT = 0.25
-GUIDE = 1
+# Correlated noise has fewer independent values in a patch, so more of it passes for signal.
+_MARGIN_FOR_CORRELATION = 0.15
+GUIDE = [1]
 
 
 class Pass(NamedTuple):
@@ -31,17 +33,24 @@ def halo_of(passes: Sequence[Pass]) -> Shape:
 
 
 def refine(
-    noisy: Tile, box: Box, passes: Sequence[Pass], team: Team, pilot: Tile | None = None
+    noisy: Tile, box: Box, passes: Sequence[Pass], team: Team, other: Tile | None = None
 ) -> Tile:
-    """Denoise `box`. Removing the noise in steps lets later passes match cleaner patches."""
-    current, guide = noisy, pilot or noisy
+    """Denoise `box`. Removing the noise in steps lets later passes match cleaner patches.
+
+    Another method's estimate, `other`, makes up half of the first pilot.
+    """
+    current, guide, pilot = noisy, noisy, None
     for index, step in enumerate(passes):
         wanted = box.grown(halo_of(passes[index + 1 :])).within(noisy.image)
         values = current.over(wanted)
         noise = _noise(current, pilot, guide, wanted, step, team.part(1 / len(passes)))
         guide = pilot = noisy.holding(values - noise, wanted)
+        if other is not None and index == 0:
+            np.add(pilot.values, other.over(wanted), out=pilot.values)
+            np.divide(pilot.values, 2, out=pilot.values)
         if step.keep < 1 and index + 1 < len(passes):
-            guide = current = noisy.holding(values - np.float32(1 - step.keep) * noise, wanted)
+            noise *= np.float32(1 - step.keep)
+            guide = current = noisy.holding(np.subtract(values, noise, out=noise), wanted)
     assert pilot is not None
     return pilot
 
@@ -51,8 +60,12 @@ def _noise(
 ) -> Floats:
     grouping, grid, samples = step.grouping, step.grouping.grid, len(noisy.values)
     lags, correlations = candidate_correlations(grouping, noisy.noise)
-    ridge, gain = (_RIDGE_WITHOUT_PILOT, 1 + _RIDGE_WITHOUT_PILOT) if pilot is None else (1.0, 1.0)
-    guide = guide.holding(guide.values[:GUIDE], guide.box)
+    variance, ridge, gain = step.variance, 1.0, 1.0
+    if pilot is None:
+        variance *= noisy.noise.area**_MARGIN_FOR_CORRELATION
+        ridge, gain = _RIDGE_WITHOUT_PILOT, 1 + _RIDGE_WITHOUT_PILOT
+    guide = guide.holding(guide.values[: GUIDE[0]], guide.box)
+    window = window_of(grid.patch)
 
     def aggregate(block: Box) -> tuple[Box, Floats]:
         reached = grouping.reached(block)
@@ -60,12 +73,12 @@ def _noise(
         values = noisy.cut(reached)
         guesses = values if pilot is None else pilot.cut(reached)
         starts, pieces = grid.starts(block, reached), pieces_of((1, *grid.patch), values.shape)
-        variances = noisy.noise.variances(patch_means(values, starts, pieces)) * step.variance
+        variances = noisy.noise.variances(values, starts, grid.patch) * variance
         sums = np.zeros((2, *values.shape), np.float32)
-        for guess, value, noise, weights in zip(guesses, values, *sums, strict=True):
+        for sample in range(samples):
             ridge_noise(
-                guess,
-                value,
+                guesses[sample],
+                values[sample],
                 starts,
                 members,
                 offsets,
@@ -75,11 +88,11 @@ def _noise(
                 gain,
                 lags,
                 correlations,
-                noise,
-                weights.reshape(-1),
+                sums[0, sample],
+                sums[1, sample].reshape(-1),
             )
-            cover(weights, window_of(grid.patch))
+            cover(sums[1, sample], window)
         return reached, sums.reshape(-1, *reached.shape)
 
     sums = add_blocks(aggregate, grouping.blocks(box, noisy.image), box, team)
-    return np.divide(sums[:samples], sums[samples:], out=sums[:samples])
+    return sums[:samples] / sums[samples:]

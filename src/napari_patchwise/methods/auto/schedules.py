@@ -1,8 +1,9 @@
-"""The passes of each effort.
+"""What each effort does, on planes and in volumes.
 
 Sparse reference grids lose little, and many cheap passes with different patches beat a few
 thorough ones. The variances and shares were chosen together on photographs at three noise levels
-and on frames from confocal, two-photon and widefield microscopes.
+and on data from confocal, two-photon and widefield microscopes. Volumes get few passes and small
+windows, as their halo costs along three axes.
 """
 
 import math
@@ -12,12 +13,15 @@ from typing import Literal, NamedTuple
 from napari_patchwise.methods.auto.passes import Pass
 from napari_patchwise.methods.grid import Grid
 from napari_patchwise.methods.groups import Grouping
+from napari_patchwise.methods.hdmi import HDMI
 
 Effort = Literal["fast", "balanced", "best"]
+VOLUME_DEPTH, VOLUME_PLANES = 4, 2
+"""The depth of a patch and the reach of a search, in planes, where voxels are cubes."""
 
 
-class _Step(NamedTuple):
-    """A pass on a plane."""
+class Step(NamedTuple):
+    """A pass, with its patch's width and stride, its window's radius and its group's size."""
 
     width: int
     stride: int
@@ -27,42 +31,98 @@ class _Step(NamedTuple):
     keep: float = 0
 
 
-_FAST = (_Step(10, 10, 8, 16, 1.14, 1), _Step(8, 8, 8, 32, 0.85))
-_FAST_COARSE = (_Step(10, 10, 8, 16, 1.05, 1), _Step(8, 8, 8, 32, 0.7))
-_BALANCED = (
-    _Step(12, 6, 16, 16, 1.12, 1),
-    _Step(8, 8, 16, 32, 1.2, 0.65),
-    _Step(7, 7, 16, 48, 0.57, 0.63),
-    _Step(6, 6, 16, 48, 0.25, 0.5),
-    _Step(5, 5, 12, 32, 0.075),
-)
-_COARSE = (_Step(10, 5, 8, 16, 1.0, 1), _Step(8, 8, 8, 32, 0.85, 0.38), _Step(6, 6, 8, 48, 0.22))
-_BEST = _BALANCED
-_SCHEDULES: dict[Effort, tuple[tuple[_Step, ...], tuple[_Step, ...]]] = {
-    "fast": (_FAST, _FAST_COARSE),
-    "balanced": (_BALANCED, _COARSE),
-    "best": (_BEST, _COARSE),
+class Schedule(NamedTuple):
+    fine: tuple[Step, ...]
+    coarse: tuple[Step, ...]
+    gate: float
+    """For `scales.merge`."""
+    mixture: HDMI | None = None
+    weighing_pixels: int = 0
+
+
+_PLANE: dict[Effort, Schedule] = {
+    "fast": Schedule(
+        (Step(10, 10, 8, 16, 1.14, 1), Step(8, 8, 8, 32, 0.85)),
+        (Step(10, 10, 8, 16, 1.05, 1), Step(8, 8, 8, 32, 0.7)),
+        0.13,
+    ),
+    "balanced": Schedule(
+        (
+            Step(12, 6, 16, 16, 1.12, 1),
+            Step(8, 8, 16, 32, 1.2, 0.65),
+            Step(7, 7, 16, 48, 0.57, 0.63),
+            Step(6, 6, 16, 48, 0.25, 0.5),
+            Step(5, 5, 12, 32, 0.075),
+        ),
+        (Step(10, 5, 8, 16, 1.0, 1), Step(8, 8, 8, 48, 0.85, 0.38), Step(6, 6, 8, 48, 0.22)),
+        0.11,
+    ),
+    "best": Schedule(
+        (
+            Step(12, 4, 16, 16, 1.12, 1),
+            Step(8, 4, 24, 32, 1.2, 0.65),
+            Step(7, 7, 24, 64, 0.57, 0.63),
+            Step(6, 3, 24, 48, 0.25, 0.5),
+            Step(6, 3, 16, 32, 0.075),
+        ),
+        (Step(10, 5, 8, 16, 1.0, 1), Step(8, 4, 12, 64, 0.85, 0.38), Step(6, 6, 12, 64, 0.22)),
+        0.11,
+        HDMI(patch_size=8, stride=1, iterations=4),
+        2**16,
+    ),
 }
-V = dict(grow=1.0, r=0.45, zs=1)
+_VOLUME: dict[Effort, Schedule] = {
+    "fast": Schedule(
+        (Step(6, 6, 4, 16, 1.12, 1), Step(4, 4, 4, 32, 0.85)),
+        (Step(6, 6, 4, 16, 1.05, 1), Step(4, 4, 4, 32, 0.7)),
+        0.08,
+    ),
+    "balanced": Schedule(
+        (Step(6, 6, 4, 24, 1.12, 1), Step(5, 5, 4, 64, 1.0, 0.5), Step(4, 4, 4, 64, 0.25)),
+        (Step(6, 6, 4, 24, 1.05, 1), Step(4, 4, 4, 64, 0.7)),
+        0.08,
+        HDMI(stride=2, groups=20, training_patches=50_000, iterations=3),
+        2**16,
+    ),
+    "best": Schedule(
+        (Step(6, 3, 4, 32, 1.12, 1), Step(5, 5, 4, 128, 1.0, 0.5), Step(4, 4, 4, 128, 0.25)),
+        (Step(6, 3, 4, 32, 1.05, 1), Step(4, 4, 4, 128, 0.7)),
+        0.08,
+        HDMI(stride=2, iterations=4),
+        2**17,
+    ),
+}
+
+
+def schedule_for(effort: Effort, depth: int, planes: int) -> Schedule:
+    """The schedule for patches `depth` planes deep, searched for in `planes` either way."""
+    if depth == 1 and planes == 0:
+        return _PLANE[effort]
+    return _adapted(_VOLUME[effort], depth, planes)
 
 
 @lru_cache(maxsize=64)
-def passes_for(effort: Effort, is_coarse: bool, depth: int, planes: int) -> tuple[Pass, ...]:
-    """The passes for patches `depth` planes deep, searched for in `planes` either way."""
+def _adapted(schedule: Schedule, depth: int, planes: int) -> Schedule:
+    """Keep the values in a patch, and the candidates in a window, that the schedule has."""
+    wider = math.sqrt(VOLUME_DEPTH / depth)
+    further = max(wider, 1) * math.sqrt((2 * VOLUME_PLANES + 1) / (2 * planes + 1))
 
-    def in_volume(step: _Step) -> Pass:
-        # As many values in a patch, and as many candidates in the window, as on a plane.
-        width = max(3, round(step.width * V["grow"] ** (depth > 1) / math.sqrt(depth)))
-        stride = width if step.stride == step.width else width // math.gcd(width, 2)
-        reach = step.reach if planes == 0 else max(4, round(step.reach * V["r"] / 4) * 4)
-        grid = Grid(
-            (depth, width, width),
-            (
-                max(1, depth // V["zs"]),
-                stride if depth > 1 else step.stride,
-                stride if depth > 1 else step.stride,
-            ),
-        )
-        return Pass(Grouping.of(grid, (planes, reach, reach), step.size), step.variance, step.keep)
+    def adapt(step: Step) -> Step:
+        stride = max(round(step.stride * wider), 2)
+        reach = max(round(step.reach * further), 4)
+        return step._replace(width=step.width // step.stride * stride, stride=stride, reach=reach)
 
-    return tuple(map(in_volume, _SCHEDULES[effort][is_coarse]))
+    width = min(round(6 * wider), 8)
+    mixture = schedule.mixture and schedule.mixture.model_copy(update={"patch_size": width})
+    fine, coarse = (tuple(map(adapt, steps)) for steps in (schedule.fine, schedule.coarse))
+    return schedule._replace(fine=fine, coarse=coarse, mixture=mixture)
+
+
+@lru_cache(maxsize=64)
+def passes_of(steps: tuple[Step, ...], depth: int, planes: int) -> tuple[Pass, ...]:
+    def made(step: Step) -> Pass:
+        grid = Grid((depth, step.width, step.width), (depth, step.stride, step.stride))
+        grouping = Grouping.of(grid, (planes, step.reach, step.reach), step.size)
+        return Pass(grouping, step.variance, step.keep)
+
+    return tuple(map(made, steps))

@@ -91,12 +91,18 @@ class HDMI(Method):
         history = {"likelihoods": learned.likelihoods, "bic": learned.bic}
         return learned.mixture.state() | history | {"offsets": offsets}
 
+    def check(self, state: State, samples: int) -> None:
+        Mixture.of(state).check(samples * math.prod(self.grid.patch))
+        if state["offsets"].shape != (samples,):
+            raise ValueError("its offsets do not match its channels")
+
     def halo(self, state: State) -> Shape:
         return tuple(width - 1 for width in self.grid.patch)
 
     def apply(self, tile: Tile, box: Box, state: State, team: Team) -> Estimate:
         grid, mixture = self.grid, Mixture.of(state)
-        blocks = grid.blocks(box, tile.image, side=48 * grid.stride[1])
+        # BLAS rounds a row by its place in the matrix, so that must be the same in every tile.
+        blocks = grid.blocks(box, tile.image, side=48 * grid.stride[1], whole=True)
         numbers = Box(blocks[0].start, blocks[-1].stop)
         best = np.empty(numbers.shape, np.uint8)
 

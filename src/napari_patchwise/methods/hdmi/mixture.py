@@ -14,7 +14,7 @@ from napari_patchwise.kernels.mixture import LANES, remove_signal, weigh_groups
 Doubles = NDArray[np.float64]
 
 BATCH = 6 * LANES
-"""Patches in each matrix product. One size, so that a patch rounds alike in every tile."""
+"""Patches in each matrix product, whose result then stays in the cache."""
 
 
 def row_length(values: int) -> int:
@@ -60,6 +60,24 @@ class Mixture:
 
     def state(self) -> dict[str, NDArray[Any]]:
         return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
+
+    def check(self, values: int) -> None:
+        """Raise unless the arrays make a mixture of patches of this many values."""
+        groups, dimensions = len(self.shares), self.dimensions
+        if not (
+            0 < groups < 256
+            and self.means.shape == self.eigenvalues.shape == (groups, values)
+            and self.shares.shape == dimensions.shape == (groups,)
+            and dimensions.dtype.kind == "i"
+            and dimensions.min() >= 0
+            and self.bases.shape == (dimensions.sum(), values)
+            and self.whitening.shape == (values, values)
+        ):
+            raise ValueError("the arrays of its mixture do not fit together")
+
+    @property
+    def parameters(self) -> float:
+        return _parameters(self.dimensions, len(self.whitening))
 
     @cached_property
     def bounds(self) -> NDArray[np.int64]:
@@ -150,14 +168,18 @@ def bic(shares: Doubles, eigenvalues: Doubles, sigma: float, patches: int) -> fl
 
     The log-likelihood then follows from the eigenvalues, up to a term that is the same for all σ.
     """
-    groups, values = eigenvalues.shape
+    values = eigenvalues.shape[1]
     dimensions = intrinsic_dimensions(eigenvalues, sigma)
     in_subspace = np.arange(values) < dimensions[:, None]
     variances = np.maximum(eigenvalues * in_subspace, sigma**2)
     costs = (np.log(2 * np.pi * variances) + eigenvalues / variances).sum(axis=1) / 2
     likelihood = patches * shares @ (np.log(shares) - costs)
-    parameters = groups * (values + 1) + (dimensions * (values - (dimensions - 1) / 2)).sum()
-    return float(likelihood - parameters / 2 * math.log(patches))
+    return float(likelihood - _parameters(dimensions, values) / 2 * math.log(patches))
+
+
+def _parameters(dimensions: NDArray[np.int64], values: int) -> float:
+    """Shares, means, bases and their variances, and σ."""
+    return float((values + 1 + dimensions * (values - (dimensions - 1) / 2)).sum())
 
 
 def _tail_means(eigenvalues: Doubles) -> Doubles:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from napari_patchwise.box import Box, Shape
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.mixture import gather_shapes
-from napari_patchwise.kernels.patches import SPARE_COLUMNS, Pieces, patch_means, pieces_of
+from napari_patchwise.kernels.patches import SPARE_COLUMNS, Pieces, pieces_of
 from napari_patchwise.methods.base import Sample
 from napari_patchwise.methods.hdmi.mixture import BATCH, row_length
 from napari_patchwise.methods.tile import TileNoise
@@ -38,8 +38,7 @@ class Patches:
         """The patches at flat indices of a block, less an offset for each colour."""
         sigmas = None
         if noise.variance_at is not None:
-            levels = patch_means(block, starts, pieces_of((1, *patch), block.shape))
-            sigmas = np.sqrt(noise.variances(levels))
+            sigmas = np.sqrt(noise.variances(block, starts, patch))
         pieces = pieces_of((len(block), *patch), block.shape)
         return cls(block - offsets[:, None, None, None], starts, pieces, sigmas)
 
