@@ -63,6 +63,13 @@ def test_launch_opens_the_sample_with_the_default_widget(viewer, monkeypatch, se
     assert "8.00 MiB" in widget.forecast.note.text()
 
 
+def test_a_method_has_one_dock_however_it_was_opened(viewer):
+    _, by_napari = viewer.window.add_plugin_dock_widget("napari-patchwise", "Gaussian")
+    assert open_widget(viewer, pw.Gaussian) is by_napari
+    name_in_menus = f"Bilateral ({PluginManifest.from_file(MANIFEST).display_name})"
+    assert open_widget(viewer, pw.Bilateral) is viewer.window.dock_widgets[name_in_menus]
+
+
 def test_launch_with_no_display_says_so(monkeypatch):
     monkeypatch.setattr(sys, "platform", "linux")
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):

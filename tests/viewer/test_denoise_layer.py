@@ -99,7 +99,7 @@ def test_clusters_and_dimensions_tell_their_size_on_hover(viewer, noisy_step):
             words = str(layer.get_status(pixel, world=True))
             assert f"dimension: {dimensions.data[pixel]}" in words
             assert "% of patches" in words
-    colours = dimensions.colormap.map(np.unique(dimensions.data))
+    colours = dimensions.colormap.map(np.union1d(dimensions.data, np.uint16(0)))
     assert len(colours) > 1
     assert np.all(np.diff(colours[:, 1]) > 0)
     assert np.all(colours[:, 3] == 1)

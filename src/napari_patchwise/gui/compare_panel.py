@@ -102,7 +102,8 @@ class ComparePanel(QWidget):
         table.setStyleSheet(_COMPACT)
         grid = QGridLayout(table)
         grid.setContentsMargins(0, 0, 0, 0)
-        grid.setSpacing(2)
+        grid.setVerticalSpacing(2)
+        grid.setHorizontalSpacing(5)
         for index, score in enumerate(self.scores, 1):
             cells = _cells(score)
             for column, (heading, text) in enumerate(cells.items()):

@@ -70,7 +70,7 @@ class _Task(threading.Thread):
     def _report(self, fraction: float, stage: str) -> None:
         if not self._is_wanted():
             raise Cancelled
-        self.state = (fraction, stage)
+        self.state = (fraction, stage or self.state[1])
 
 
 def _collect_warning(show_others: Callable[..., None], message: Warning, *details: Any) -> None:

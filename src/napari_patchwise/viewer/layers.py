@@ -8,7 +8,7 @@ from weakref import ref
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
-from napari.utils.colormaps import AVAILABLE_COLORMAPS, Colormap, DirectLabelColormap
+from napari.utils.colormaps import AVAILABLE_COLORMAPS, Colormap, CyclicLabelColormap
 
 from napari_patchwise.pipeline.aggregate import Aggregate
 from napari_patchwise.pipeline.fitted import Fitted
@@ -157,6 +157,13 @@ def _group_look(fitted: Fitted, role: str, channel_names: list[str]) -> dict[str
             features[f"dimension{of}"] = np.pad(mixture.dimensions, (0, highest))[:highest]
     if not by_dimension:
         return {"features": features}
-    colours = AVAILABLE_COLORMAPS["viridis"].map(np.sqrt(index / max(highest, 1)))
-    ordered = dict(zip(index.tolist(), colours, strict=True)) | {None: colours[-1]}
-    return {"features": features, "colormap": DirectLabelColormap(color_dict=ordered)}
+    return {"features": features, "colormap": _ordered_colours(highest)}
+
+
+def _ordered_colours(highest: int) -> CyclicLabelColormap:
+    """From dark at 0 to bright. napari would compile a direct colormap, on its main thread."""
+    # Label 0 takes the cycle's last colour, in any integer type, if its length is a power of two.
+    length = 2 ** highest.bit_length()
+    labels = np.arange(length + 1) % length
+    colours = AVAILABLE_COLORMAPS["viridis"].map(np.sqrt(np.minimum(labels / max(highest, 1), 1)))
+    return CyclicLabelColormap(colors=colours, background_value=length)

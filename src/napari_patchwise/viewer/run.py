@@ -6,6 +6,7 @@ import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,8 @@ def run(
     overwrite: bool = False,
 ) -> Output:
     """Denoise into memory or, given a destination, stream the whole layer to it."""
+    if job.recipe.method.map_types():
+        import_module("pandas")  # else the first Labels layer does, for a second of the main thread
     if destination is None:
         check_memory(job, region)
         result = job.apply(region, progress)
@@ -119,7 +122,8 @@ def forecast_seconds(job: Job, region: Region | None, near: Region, progress: Pr
         nonlocal done
         progress(fraction, stage)
         done = fraction, time.perf_counter() - began
-        if fraction and done[1] > _PROBE_SECONDS:
+        # The first steps to finish say little: other workers are midway through theirs.
+        if fraction and done[1] > _PROBE_SECONDS * (1 if fraction > 0.2 else 6):
             raise _Enough
 
     with suppress(_Enough):
