@@ -131,11 +131,15 @@ class Team:
         return self._in_order(step, items)
 
     def divide(
-        self, work: Callable[[_Item, "Team"], _Outcome], items: Sequence[_Item]
+        self,
+        work: Callable[[_Item, "Team"], _Outcome],
+        items: Sequence[_Item],
+        one_by_one: bool = False,
     ) -> list[_Outcome]:
         """Return `work(item, team)` for jobs that can use several workers themselves.
 
-        Each worker takes whole jobs while there are enough to go round. They share the rest.
+        Each worker takes whole jobs while there are enough to go round. They share the rest,
+        or all of them if those are too large to hold at once and must go `one_by_one`.
         """
 
         def job(item: _Item, workers: int) -> _Outcome:
@@ -145,7 +149,7 @@ class Team:
             team.advance()
             return outcome
 
-        whole = len(items) - len(items) % self.workers
+        whole = 0 if one_by_one else len(items) - len(items) % self.workers
         outcomes = list(self._in_order(lambda item: job(item, 1), items[:whole]))
         return outcomes + [job(item, self.workers) for item in items[whole:]]
 

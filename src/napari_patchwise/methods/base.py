@@ -1,6 +1,7 @@
 """The declaration that every denoiser shares."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -38,8 +39,8 @@ class Scene:
     samples: int
     plane_step: float
     """The distance between planes, in pixel widths."""
-    contrast: float
-    """The standard deviation of the signal over that of the noise."""
+    best_blur: Callable[[], float]
+    """Measures the width of the Gaussian blur of least risk. More noise or less detail widen it."""
     noise: TileNoise
 
     def planes(self, length: float, most: int | None = None) -> int:

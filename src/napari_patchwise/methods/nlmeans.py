@@ -64,10 +64,10 @@ class NLMeans(Method):
     def resolve(self, scene: Scene) -> Self:
         volume = scene.shape[0] > 1
         # Stronger noise takes more pixels to tell patches apart, and more patches to average.
-        strength = int(np.searchsorted([1 / 3.0, 1 / 1.3, 1 / 0.6], 1 / scene.contrast))
-        strength = min(strength + (scene.noise.area > 1.5), 3)
-        patch = self.patch_size or (5, 7, 9, 11)[strength] - 2 * (volume or scene.samples > 1)
-        search = self.search_size or ((11, 11, 13, 15), (7, 9, 9, 11))[volume][strength]
+        strength = int(np.searchsorted([1.3, 1.9], scene.best_blur()))
+        patch = self.patch_size or (5, 7, 9)[strength] - 2 * (volume and strength > 0)
+        search = (9 if volume else 11) + 2 * (strength > 1) + 4 * (scene.noise.area > 1.5)
+        search = self.search_size or search
         depth = min(self.patch_depth or scene.planes(patch, 3), scene.shape[0])
         reach = min(round(search // 2 / scene.plane_step), 2) or 1
         reach = min(self.search_depth // 2 if self.search_depth else reach, scene.shape[0] - 1)

@@ -13,6 +13,7 @@ from napari_patchwise.methods.tile import Tile
 from napari_patchwise.noise.estimate import measure_noise
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.pipeline.axes import Frame, Layout
+from napari_patchwise.pipeline.blur import best_blur
 from napari_patchwise.pipeline.channels import ChannelFit
 from napari_patchwise.pipeline.conditioner import Conditioner
 from napari_patchwise.pipeline.fitted import Fitted
@@ -167,7 +168,7 @@ def _fit(image: Image, layout: Layout, recipe: Recipe, team: Team) -> Fitted:
             layout.extent.shape,
             len(conditioner.noisy_samples),
             layout.plane_step,
-            conditioner.contrast(crops),
+            lambda: best_blur(conditioner, crops),
             conditioner.tile_noise,
         )
         method = method.resolve(scene)

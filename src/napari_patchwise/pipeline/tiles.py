@@ -1,7 +1,7 @@
 """Apply a fit tile by tile."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -15,8 +15,10 @@ from napari_patchwise.pipeline.channels import ChannelFit
 from napari_patchwise.pipeline.source import Image, is_lazy, read
 from napari_patchwise.team import Team
 
-_TILE_VALUES = 2**22
 _HALOS_IN_A_TILE = 24
+_LEAST_TILE = (16, 512, 512)
+_TILE_BYTES = 2**29
+_BYTES_FOR_EACH_WORKER = 2**28
 
 
 def largest_tile(layout: Layout, halo: Shape, tile: int | None) -> Shape:
@@ -25,10 +27,21 @@ def largest_tile(layout: Layout, halo: Shape, tile: int | None) -> Shape:
         if not isinstance(tile, Integral) or tile < 1:
             raise ValueError(f"tile must be a whole number of pixels, or None; got {tile!r}.")
         return (int(tile),) * 3
-    depth = min(layout.extent.shape[0], max(16, min(8 * halo[0], 96)))
-    roomiest = math.isqrt(_TILE_VALUES * (2 if depth > 1 else 1) // (depth * layout.samples))
-    side = min(max(512, 2 ** math.ceil(math.log2(_HALOS_IN_A_TILE * halo[1] + 1))), roomiest)
-    return depth, side, side
+    extent = np.array(layout.extent.shape)
+    wanted = np.maximum(np.multiply(halo, _HALOS_IN_A_TILE), _LEAST_TILE)
+    counts = -(-extent // wanted)
+    budget = _TILE_BYTES if extent[0] > 1 else _BYTES_FOR_EACH_WORKER
+    while _working_bytes(layout, (size := -(-extent // counts)).tolist(), halo) > budget:
+        if (size <= halo).all():
+            break
+        counts[np.argmax(size / np.maximum(halo, 0.5))] += 1  # where the halo adds least
+    return tuple(size.tolist())
+
+
+def _working_bytes(layout: Layout, size: Sequence[int], halo: Shape) -> int:
+    """About what Auto, the hungriest method, holds for one tile."""
+    held = np.minimum(np.add(size, np.multiply(halo, 2)), layout.extent.shape)
+    return layout.samples * (16 * math.prod(held.tolist()) + 28 * math.prod(size))
 
 
 def denoise_region(
@@ -73,7 +86,9 @@ def denoise_region(
             layout.as_tile(maps[name][target])[...] = values
         return estimate.values.size - int(np.count_nonzero(np.isfinite(estimate.values)))
 
-    counts = team.divide(denoise_tile, [(f, box) for f in layout.frames(region) for box in boxes])
+    jobs = [(frame, box) for frame in layout.frames(region) for box in boxes]
+    is_large = _working_bytes(layout, boxes[0].shape, halo) > _BYTES_FOR_EACH_WORKER
+    counts = team.divide(denoise_tile, jobs, one_by_one=is_large)
     without_samples = tuple(0 if sample else slice(None) for sample in is_sample)
     maps = {name: values[without_samples] for name, values in maps.items()}
     return out[region.slices(whole)], maps, sum(counts)

@@ -17,7 +17,6 @@ from napari_patchwise.team import Team
 _RIDGE_WITHOUT_PILOT = 0.25
 # Correlated noise has fewer independent values in a patch, so more of it passes for signal.
 _MARGIN_FOR_CORRELATION = 0.15
-GUIDE = [1]
 
 
 class Pass(NamedTuple):
@@ -64,7 +63,6 @@ def _noise(
     if pilot is None:
         variance *= noisy.noise.area**_MARGIN_FOR_CORRELATION
         ridge, gain = _RIDGE_WITHOUT_PILOT, 1 + _RIDGE_WITHOUT_PILOT
-    guide = guide.holding(guide.values[: GUIDE[0]], guide.box)
     window = window_of(grid.patch)
 
     def aggregate(block: Box) -> tuple[Box, Floats]:
