@@ -12,7 +12,7 @@ from small_stacks import MIXTURE, QUICK, ramp, same
 import napari_patchwise as pw
 from napari_patchwise import io
 from napari_patchwise.cli import main
-from napari_patchwise.io import staging, write_tiff, write_zarr
+from napari_patchwise.io import grid, staging, write_tiff, write_zarr
 from napari_patchwise.methods import METHODS
 
 
@@ -89,12 +89,22 @@ def test_narrow_deep_tiles_stream_as_they_are(tmp_path, monkeypatch):
         regions.append(data[options["region"]].shape)
         return apply(*arguments, **options)
 
-    monkeypatch.setattr(pw.Fitted, "tile_shape", lambda *_: (12, 90, 90))
+    monkeypatch.setattr(pw.Fitted, "tile_shape", lambda *_: (12, 75, 65))
     monkeypatch.setattr(pw.Fitted, "apply", note_region)
     monkeypatch.setattr(write_zarr, "_MIN_CHUNK_PIXELS", 1)
     stored = io.stream(expected.fitted, io.Stack(data, "ZYX"), tmp_path / "out.zarr")["image"]
     same(stored.data, expected.image)
     assert regions == [(12, 75, 65)] * 4
+
+
+@pytest.mark.parametrize(
+    ("shape", "tile"),
+    [((500, 1024, 2048), (63, 342, 683)), ((9, 1000, 16384), (1, 500, 1821))],
+)
+def test_chunks_divide_tiles(shape, tile):
+    chunk = grid.zarr_chunk(shape, "ZYX", tile, (tile[0] // 4, 70, 70))
+    assert grid.cut_blocks(shape, tile, chunk, workers=2)[0].shape == tile
+    assert 2**17 <= np.prod(chunk) <= 2**19
 
 
 def test_changes_to_a_copy_on_write_map_are_streamed(tmp_path, frames):

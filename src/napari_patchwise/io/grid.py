@@ -17,17 +17,23 @@ _MOST_CHUNK_PLANES = 4
 
 
 def zarr_chunk(shape: Shape, axes: str, tile: Shape, halo: Shape) -> Shape:
-    """A megabyte: one plane, or a few narrower ones where tiles are narrow, as deep ones are."""
+    """About a megabyte: one plane, or a few narrow ones. A tile is whole chunks where it can be."""
 
     def side(length: int, most: int) -> int:
-        if most >= _CHUNK_SIDE or not any(halo):
+        if most >= length or not any(halo):
             return _CHUNK_SIDE
-        return math.ceil(length / math.ceil(length / most))
+        sides = range(_CHUNK_SIDE // 2, _CHUNK_SIDE * 3 // 2)
+        # Of those that waste least of a tile, the nearest to the usual one.
+        return min(most, min(sides, key=lambda n: (most % n, abs(n - _CHUNK_SIDE))))
 
-    plane = {axis: side(shape[axes.index(axis)], tile[axes.index(axis)]) for axis in "YX"}
-    planes = min(_CHUNK_SIDE**2 // math.prod(plane.values()), _MOST_CHUNK_PLANES)
-    pairs = zip(axes, halo, strict=True)
-    return tuple(plane.get(axis, planes if reach else 1) for axis, reach in pairs)
+    chunk = [
+        side(*sizes) if axis in "YX" else 1 for axis, *sizes in zip(axes, shape, tile, strict=True)
+    ]
+    most_planes = np.clip(_CHUNK_SIDE**2 // math.prod(chunk), 1, _MOST_CHUNK_PLANES)
+    for at, axis in enumerate(axes):
+        if axis in "TZ" and halo[at]:
+            chunk[at] = max(n for n in range(1, most_planes + 1) if tile[at] % n == 0)
+    return tuple(chunk)
 
 
 def cut_blocks(shape: Shape, tile: Shape, unit: Shape, workers: int) -> list[Box]:
