@@ -22,10 +22,10 @@ class _LocalFilter(Method):
     depth: float | None = expert(None, ge=0, le=5)
     """Standard deviation of a 3D kernel, in planes. Automatic follows the voxel spacing."""
 
-    def _with_width(self, scene: Scene, blurs: float) -> Self:
-        """The automatic width is `blurs` times the best blur of a plane."""
+    def _with_width(self, scene: Scene, on_a_plane: float) -> Self:
         volume = scene.shape[0] > 1
-        width = self.width or round(blurs * scene.best_blur() * (0.75 if volume else 1), 2)
+        # A volume has more pixels within the same distance.
+        width = self.width or round(on_a_plane * (0.6 if volume else 1), 2)
         depth = round(min(width / scene.plane_step, 5), 3) if self.depth is None else self.depth
         return self.model_copy(update={"width": width, "depth": depth * volume})
 
@@ -42,7 +42,7 @@ class Gaussian(_LocalFilter):
     is_linear: ClassVar[bool] = True
 
     def resolve(self, scene: Scene) -> Self:
-        return self._with_width(scene, 1)
+        return self._with_width(scene, scene.best_blur())
 
     def halo(self, state: State) -> Shape:
         return tuple(math.ceil(3 * width) for width in self._widths)
@@ -71,8 +71,12 @@ class Bilateral(_LocalFilter):
     """Standard deviation of the kernel on differences of value, in units of the noise's σ."""
 
     def resolve(self, scene: Scene) -> Self:
-        chosen = self._with_width(scene, 1.5)
-        return chosen._with_defaults(tolerance=round(3.0 * math.sqrt(scene.samples), 2))
+        # The smoother the image, the nearer the best filter is to a plain blur.
+        blur = scene.best_blur()
+        chosen = self._with_width(scene, blur + 0.5)
+        return chosen._with_defaults(
+            tolerance=round((1.5 + blur + blur**2) * scene.samples**0.5, 2)
+        )
 
     @property
     def noise_left(self) -> float:

@@ -10,7 +10,7 @@ from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.pipeline.conditioner import Conditioner
 
 _WINDOWS, _SIDE = 32, 40
-_WIDTHS = np.geomspace(0.2, 6, 60)
+_WIDTHS = np.geomspace(0.2, 3.5, 60)
 
 
 def best_blur(conditioner: Conditioner, crops: Sequence[Sequence[Floats]]) -> float:

@@ -66,11 +66,12 @@ _PLANE: dict[Effort, Schedule] = {
             Step(6, 3, 16, 32, 0.075),
         ),
         (Step(10, 5, 8, 16, 1.0, 1), Step(8, 4, 12, 64, 0.85, 0.38), Step(6, 6, 12, 64, 0.22)),
-        0.11,
+        0.12,
         HDMI(patch_size=8, stride=1, iterations=4),
         2**16,
     ),
 }
+_VOLUME_START = Step(6, 6, 4, 24, 1.1, 1)
 _VOLUME: dict[Effort, Schedule] = {
     "fast": Schedule(
         (Step(6, 6, 4, 16, 1.12, 1), Step(4, 4, 4, 32, 0.85)),
@@ -78,17 +79,17 @@ _VOLUME: dict[Effort, Schedule] = {
         0.08,
     ),
     "balanced": Schedule(
-        (Step(6, 6, 4, 24, 1.12, 1), Step(5, 5, 4, 64, 1.0, 0.5), Step(4, 4, 4, 64, 0.25)),
-        (Step(6, 6, 4, 24, 1.05, 1), Step(4, 4, 4, 64, 0.7)),
-        0.08,
+        (_VOLUME_START, Step(5, 5, 4, 64, 0.75, 0.55), Step(4, 4, 4, 64, 0.19)),
+        (_VOLUME_START, Step(4, 4, 4, 64, 0.8, 0.4), Step(3, 3, 4, 64, 0.22)),
+        0.055,
         HDMI(stride=2, groups=20, training_patches=50_000, iterations=3),
         2**16,
     ),
     "best": Schedule(
-        (Step(6, 3, 4, 32, 1.12, 1), Step(5, 5, 4, 128, 1.0, 0.5), Step(4, 4, 4, 128, 0.25)),
-        (Step(6, 3, 4, 32, 1.05, 1), Step(4, 4, 4, 128, 0.7)),
-        0.08,
-        HDMI(stride=2, iterations=4),
+        (Step(6, 3, 4, 32, 1.1, 1), Step(6, 3, 4, 64, 0.75, 0.55), Step(4, 2, 4, 64, 0.19)),
+        (Step(6, 3, 4, 32, 1.1, 1), Step(4, 2, 4, 64, 0.8, 0.4), Step(3, 3, 4, 64, 0.22)),
+        0.055,
+        HDMI(stride=1, iterations=4),
         2**17,
     ),
 }
