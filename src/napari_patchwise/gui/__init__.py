@@ -9,6 +9,7 @@ from napari.layers import Layer
 from qtpy.QtWidgets import QWidget
 
 from napari_patchwise.gui import entry
+from napari_patchwise.gui.controls import keep_painting
 
 if TYPE_CHECKING:  # slow to import, which `entry` does off the main thread
     from napari_patchwise.gui.widget import DenoiseWidget
@@ -46,4 +47,6 @@ def launch(path: str | os.PathLike[str] | None = None) -> None:
     if not layers:
         viewer.open_sample(PLUGIN, "cells")
     open_widget(viewer, Auto)
+    keep_painting()  # the dock narrows the canvas
+    viewer.reset_view()
     napari.run()

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +18,8 @@ T = TypeVar("T")
 
 COMPILING = "Compiling (first use only)"
 _POLL_MILLISECONDS = 10
+# Each report has the whole window composed again, which is slow with no graphics card.
+_REPORT_SECONDS = 0.5
 _OURS = "napari_patchwise"
 
 
@@ -93,6 +96,7 @@ class Worker(QObject):
         super().__init__(parent)
         self._running: _Task | None = None
         self._wanted: tuple[_Task, Callable[[Any], object]] | None = None
+        self._next_report = 0.0
         self._timer = QTimer(self)
         self._timer.setInterval(_POLL_MILLISECONDS)
         self._timer.timeout.connect(self._poll)
@@ -110,7 +114,7 @@ class Worker(QObject):
         warnings.filterwarnings("always", category=UserWarning, module=_OURS, append=True)
         if self._running:
             self._running.cancelled = True
-        self._wanted = _Task(work), on_done
+        self._wanted, self._next_report = (_Task(work), on_done), 0.0
         self.busy_changed.emit(True)
         self._timer.start()
         self._launch()
@@ -139,7 +143,8 @@ class Worker(QObject):
             if task is self._running and not task.is_alive():
                 self._wanted = None
                 self._deliver(task, on_done)
-            else:
+            elif time.monotonic() >= self._next_report:
+                self._next_report = time.monotonic() + _REPORT_SECONDS
                 fraction, stage = task.state
                 self.progressed.emit(fraction, COMPILING if _compilations.count else stage)
         self._launch()
