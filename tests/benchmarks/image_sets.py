@@ -25,11 +25,35 @@ def real_pairs(data, name):
 
 def with_white_noise(data, name, sigma):
     """(name, noisy image, clean image) of `set12` or `colour`."""
-    for index, path in enumerate(sorted(Path(data, name).iterdir())):
-        clean = read(path)
-        noise = sigma * np.random.default_rng(index).standard_normal(clean.shape)
-        yield path.stem, (clean + noise).astype(np.float32), clean
+    return _noisy(((path.stem, read(path)) for path in sorted(Path(data, name).iterdir())), sigma)
 
 
 def psnr(image, reference):
     return 10 * np.log10(255**2 / np.mean((image - reference) ** 2, dtype=np.float64))
+
+
+def _noisy(named, sigma):
+    for index, (name, clean) in enumerate(named):
+        noise = sigma * np.random.default_rng(index).standard_normal(clean.shape)
+        yield name, (clean + noise).astype(np.float32), clean
+
+
+def other_photographs(sigma):
+    """Grey centres of photographs that ship with scikit-image. No default was chosen on them."""
+    from skimage import color, data
+
+    def grey(name):
+        pixels = getattr(data, name)()
+        pixels = 255 * color.rgb2gray(pixels) if pixels.ndim == 3 else pixels
+        top, left = (max(length - 384, 0) // 2 for length in pixels.shape)
+        return name, pixels[top : top + 384, left : left + 384].astype(np.float32)
+
+    names = ("astronaut", "brick", "chelsea", "coffee", "coins", "gravel", "moon", "rocket")
+    return _noisy(map(grey, names), sigma)
+
+
+def noisy_stack(data, name, sigma, region=...):
+    """A stack scaled from 0 at its minimum to 255 at its 99.9th percentile, with white noise."""
+    clean = read(Path(data, "stacks", name))[region]
+    clean -= clean.min()
+    return next(_noisy([(name, clean * (255 / np.percentile(clean, 99.9)))], sigma))

@@ -61,8 +61,11 @@ class Auto(Method):
     _odd = field_validator("search_depth")(odd)
 
     def resolve(self, scene: Scene) -> Self:
-        depth = min(self.patch_depth or scene.planes(6, VOLUME_DEPTH), scene.shape[0])
-        reach = self.search_depth // 2 if self.search_depth else scene.planes(6, VOLUME_PLANES)
+        deeper = self.effort == "best"
+        depth = min(self.patch_depth or scene.planes(6, VOLUME_DEPTH + 2 * deeper), scene.shape[0])
+        reach = (
+            self.search_depth // 2 if self.search_depth else scene.planes(6, VOLUME_PLANES + deeper)
+        )
         reach = min(reach, scene.shape[0] - depth)
         # A volume has more to average at each scale. Correlated noise is slower.
         most = (3 if scene.shape[0] == 1 else 2) + (scene.noise.area > 2)

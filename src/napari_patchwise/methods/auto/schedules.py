@@ -86,10 +86,10 @@ _VOLUME: dict[Effort, Schedule] = {
         2**16,
     ),
     "best": Schedule(
-        (Step(6, 3, 4, 32, 1.1, 1), Step(6, 3, 4, 64, 0.75, 0.55), Step(4, 2, 4, 64, 0.19)),
-        (Step(6, 3, 4, 32, 1.1, 1), Step(4, 2, 4, 64, 0.8, 0.4), Step(3, 3, 4, 64, 0.22)),
+        (Step(8, 4, 4, 32, 1.1, 1), Step(6, 6, 4, 64, 0.75, 0.55), Step(5, 5, 4, 64, 0.19)),
+        (Step(8, 4, 4, 32, 1.1, 1), Step(5, 5, 4, 64, 0.8, 0.4), Step(4, 4, 4, 64, 0.22)),
         0.055,
-        HDMI(stride=1, iterations=4),
+        HDMI(stride=2, iterations=4),
         2**17,
     ),
 }
@@ -113,7 +113,7 @@ def _adapted(schedule: Schedule, depth: int, planes: int) -> Schedule:
         reach = max(round(step.reach * further), 4)
         return step._replace(width=step.width // step.stride * stride, stride=stride, reach=reach)
 
-    width = min(round(6 * wider), 8)
+    width = min(round(6 * max(wider, 1)), 8)
     mixture = schedule.mixture and schedule.mixture.model_copy(update={"patch_size": width})
     fine, coarse = (tuple(map(adapt, steps)) for steps in (schedule.fine, schedule.coarse))
     return schedule._replace(fine=fine, coarse=coarse, mixture=mixture)

@@ -66,7 +66,7 @@ class HDMI(Method):
                 "Lower patch_size or patch_depth."
             )
         stride = min(self.stride or (2 if depth > 2 else 1), width)
-        iterations = 30 if self.training_patches is None else 10 if self.select_sigma else 4
+        iterations = 20 if self.training_patches is None else 10 if self.select_sigma else 4
         chosen = self._with_defaults(iterations=iterations)
         return chosen.model_copy(
             update={"patch_size": width, "patch_depth": depth, "stride": stride}
