@@ -59,6 +59,14 @@ def test_a_huge_dask_array_is_fitted_from_a_sample():
     assert counted.read == 2 * 512**2
 
 
+def test_many_small_frames_share_tasks():
+    data = ramp((512, 8, 8))
+    fitted = pw.fit(data, pw.Gaussian(), axes="TYX", noise=20)
+    result = fitted.apply(da.from_array(data, (1, 8, 8)))
+    assert result.image.chunksize == (4, 8, 8)
+    same(result.image[5:11], fitted.apply(data[5:11]).image)
+
+
 def test_the_finest_level_of_a_pyramid_is_denoised():
     data = ramp((64, 64))
     result = pw.denoise([da.from_array(data, 20), da.from_array(data[::2, ::2])], QUICK)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # A task for each small frame would cost the scheduler more than the frame costs to denoise.
 _LEAST_BLOCK_PIXELS = 256**2
+_PLENTY_OF_TASKS = 128
 
 
 def as_dask(array: Any, axes: str) -> da.Array:
@@ -56,6 +57,8 @@ def apply_lazily(fitted: "Fitted", image: Any, *, axes: str, tile: int | None) -
     if tile is None:
         # Frames stay apart where the input keeps them apart, so that viewing one computes one.
         step = grow(step, np.maximum(step, image.chunksize).tolist(), _LEAST_BLOCK_PIXELS)
+        # Unless they are both small and very many.
+        step = grow(step, image.shape, min(_LEAST_BLOCK_PIXELS, image.size // _PLENTY_OF_TASKS))
     chunks = da.core.normalize_chunks(step, image.shape)
     halo, extent = fitted.halo(image.shape, axes), Box.of(image.shape)
     edges = [[0, *itertools.accumulate(sizes)] for sizes in image.chunks]

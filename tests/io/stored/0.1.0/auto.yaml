@@ -45,7 +45,7 @@ seed: 7
 #   noise:
 #   - gain: 0.0
 #     offset: 0.0
-#     read_noise: 15.845601970118603
+#     read_noise: 15.845601959564412
 #     curve: []
 #     typical_level: 209.53197945845005
 #     correlation:

@@ -28,7 +28,7 @@ seed: 7
 # What the automatic settings became on the image that this was saved from:
 # resolved:
 # - channels: [0]
-#   method: {name: bilateral, width: 0.761, depth: 0.254, tolerance: 3.0}
+#   method: {name: bilateral, width: 0.65, depth: 0.217, tolerance: 2.42}
 #   noise:
 #   - gain: 2.0
 #     offset: 100.0
@@ -40,11 +40,11 @@ seed: 7
 #     row_share: 0.0
 #     column_share: 0.0
 # - channels: [1]
-#   method: {name: bilateral, width: 0.812, depth: 0.271, tolerance: 3.0}
+#   method: {name: bilateral, width: 0.68, depth: 0.227, tolerance: 2.55}
 #   noise:
 #   - gain: 0.0
 #     offset: 0.0
-#     read_noise: 15.845601970118603
+#     read_noise: 15.845601959564412
 #     curve: []
 #     typical_level: 209.53197945845005
 #     correlation:

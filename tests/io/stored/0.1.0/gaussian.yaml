@@ -27,7 +27,7 @@ seed: 7
 # What the automatic settings became on the image that this was saved from:
 # resolved:
 # - channels: [0]
-#   method: {name: gaussian, width: 0.571, depth: 0.19}
+#   method: {name: gaussian, width: 0.35, depth: 0.117}
 #   noise:
 #   - gain: 2.0
 #     offset: 100.0
@@ -39,11 +39,11 @@ seed: 7
 #     row_share: 0.0
 #     column_share: 0.0
 # - channels: [1]
-#   method: {name: gaussian, width: 0.609, depth: 0.203}
+#   method: {name: gaussian, width: 0.38, depth: 0.127}
 #   noise:
 #   - gain: 0.0
 #     offset: 0.0
-#     read_noise: 15.845601970118603
+#     read_noise: 15.845601959564412
 #     curve: []
 #     typical_level: 209.53197945845005
 #     correlation:

@@ -50,7 +50,7 @@ seed: 7
 #   noise:
 #   - gain: 0.0
 #     offset: 0.0
-#     read_noise: 10.299513502186871
+#     read_noise: 10.299513495326732
 #     curve: []
 #     typical_level: 209.53197945845005
 #     correlation:

@@ -35,9 +35,9 @@ seed: 7
 # What the automatic settings became on the image that this was saved from:
 # resolved:
 # - channels: [0]
-#   method: {name: nlmeans, patch_size: 3, search_size: 7, temperature: 8.1, central_weight: risk,
-#     cap_weights: true, falloff: 1.89, reprojection: patch, patch_depth: 1, search_depth: 3,
-#     falloff_depth: 0.63}
+#   method: {name: nlmeans, patch_size: 5, search_size: 9, temperature: 19.09, central_weight: risk,
+#     cap_weights: true, falloff: 2.43, reprojection: patch, patch_depth: 2, search_depth: 3,
+#     falloff_depth: 0.81}
 #   noise:
 #   - gain: 2.0
 #     offset: 100.0
@@ -49,13 +49,13 @@ seed: 7
 #     row_share: 0.0
 #     column_share: 0.0
 # - channels: [1]
-#   method: {name: nlmeans, patch_size: 3, search_size: 7, temperature: 8.1, central_weight: risk,
-#     cap_weights: true, falloff: 1.89, reprojection: patch, patch_depth: 1, search_depth: 3,
-#     falloff_depth: 0.63}
+#   method: {name: nlmeans, patch_size: 5, search_size: 9, temperature: 19.09, central_weight: risk,
+#     cap_weights: true, falloff: 2.43, reprojection: patch, patch_depth: 2, search_depth: 3,
+#     falloff_depth: 0.81}
 #   noise:
 #   - gain: 0.0
 #     offset: 0.0
-#     read_noise: 15.845601970118603
+#     read_noise: 15.845601959564412
 #     curve: []
 #     typical_level: 209.53197945845005
 #     correlation:
