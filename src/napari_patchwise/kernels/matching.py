@@ -60,7 +60,7 @@ def _cell_distances(guide: Floats, at: int, cell: Ints, runs: Ints, out: Floats,
 
 
 @inlined
-def _threshold(keys: Floats, wanted: int, low: float, high: float) -> float:
+def _threshold(keys: Floats, wanted: int, low: np.float32, high: np.float32) -> np.float32:
     """A value with exactly `wanted` of the distinct, positive keys below it."""
     # Positive floats are ordered as their bits are, and halving those ends within 31 steps.
     lower, upper = np.int64(np.float32(low).view(np.int32)), np.float32(high).view(np.int32) + 2

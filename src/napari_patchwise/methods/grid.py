@@ -48,7 +48,7 @@ class Grid:
         cell = [-(-n // max(2, -(-n // most))) for n in everything.shape[1:]]
         cell = [max(n, min(most, _LEAST_BLOCK_SIDE // self.stride[1])) for n in cell]
         if whole:
-            before, after = np.mod([overlapping.start, np.negative(overlapping.stop)], (1, *cell))
+            before, after = np.array(overlapping) * [[1], [-1]] % (1, *cell)
             overlapping = overlapping.grown(before.tolist(), after.tolist())
         return overlapping.within(everything).split_on_grid((1, *cell))
 

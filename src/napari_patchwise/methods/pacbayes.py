@@ -17,11 +17,13 @@ from napari_patchwise.methods.base import Estimate, Method, Sample, Scene, State
 from napari_patchwise.methods.grid import Grid
 from napari_patchwise.methods.groups import Grouping, candidate_correlations
 from napari_patchwise.methods.nlmeans import LE_PENNEC_SALMON
+from napari_patchwise.methods.resampling import MEAN_REACH, local_mean
 from napari_patchwise.methods.tile import Tile, add_blocks
 from napari_patchwise.team import Team
 
 _MOST_CANDIDATES = 64
 _ERROR_REACH = 2
+_MEAN_HALO = (0, MEAN_REACH, MEAN_REACH)
 _WIDE_SHARE = 0.1
 _NARROW, _WIDE = 0.5, 2.5
 """The widths of the mixture's components, in units of `prior_width`."""
@@ -91,13 +93,11 @@ class PACBayes(Method):
         int(state["seed"])
 
     def halo(self, state: State) -> Shape:
-        return tuple(
-            n + more for n, more in zip(self._grouping.halo, self._error_reach, strict=True)
-        )
+        return tuple(np.add(self._grouping.halo, _MEAN_HALO).tolist())
 
     def apply(self, tile: Tile, box: Box, state: State, team: Team) -> Estimate:
         grouping, samples = self._grouping, len(tile.values)
-        grid, wide = grouping.grid, box.grown(self._error_reach).within(tile.image)
+        grid, wide = grouping.grid, box.grown(_MEAN_HALO).within(tile.image)
 
         def estimate(block: Box) -> tuple[Box, Floats]:
             values, _, starts, means = self._sample(tile, block, int(state["seed"]))
@@ -112,12 +112,15 @@ class PACBayes(Method):
         sums = add_blocks(estimate, grouping.blocks(wide, tile.image), wide, team)
         means = tile.holding(sums[:-1] / sums[-1], wide)
         values = tile.over(box) + means.over(box)[:samples]
+        if tile.noise.variance_at is not None:
+            # Patches with few photons are nearest to most others, and darken their groups.
+            values -= local_mean(means, box)[:samples]
         if not np.isfinite(values).all():
             raise FloatingPointError("The Monte Carlo chains diverged. Check the noise level.")
         if not self.error_map:
             return Estimate(values)
         # The chains give one draw of the error at each pixel; its neighbours give its spread.
-        draws = means.cut(box.grown(self._error_reach))[samples:]
+        draws = means.cut(box.grown((0, _ERROR_REACH, _ERROR_REACH)))[samples:]
         side = 2 * _ERROR_REACH + 1
         windows = sliding_window_view(np.mean(draws**2, axis=0), (side, side), axis=(1, 2))
         return Estimate(values, {"error": np.sqrt(windows.mean(axis=(-2, -1)))})
@@ -167,10 +170,6 @@ class PACBayes(Method):
             means,
         )
         return values, members, starts, means
-
-    @property
-    def _error_reach(self) -> Shape:
-        return (0, _ERROR_REACH, _ERROR_REACH) if self.error_map else (0, 0, 0)
 
     @property
     def _grouping(self) -> Grouping:

@@ -51,6 +51,7 @@ def load_fit(path: str | os.PathLike[str]) -> tuple[Recipe, tuple[ChannelFit, ..
     with Path(path).open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                assert archive.zip
                 if sum(member.file_size for member in archive.zip.infolist()) > _MOST_BYTES:
                     raise ValueError("it claims more than 4 GiB")
                 arrays = dict(archive)

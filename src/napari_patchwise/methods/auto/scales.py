@@ -11,14 +11,19 @@ import numpy as np
 
 from napari_patchwise.box import Box, Shape
 from napari_patchwise.kernels.jit import Floats
-from napari_patchwise.methods.auto.resampling import Doubles, Resampler
+from napari_patchwise.methods.resampling import (
+    MEAN_REACH,
+    Doubles,
+    Resampler,
+    local_mean,
+    mean_inputs,
+)
 from napari_patchwise.methods.tile import Tile, TileNoise, join_blocks
 from napari_patchwise.team import Team
 
 _BLOCK = (2, 256, 512)
 _REACH = 6
-_GATE_REACH = 16
-MERGE_HALO = (0, *[2 * _REACH + _GATE_REACH + 4] * 2)
+MERGE_HALO = (0, *[2 * _REACH + MEAN_REACH] * 2)
 """How far `merge` looks in the fine estimate."""
 
 
@@ -30,8 +35,6 @@ def _low_pass(cutoff: float) -> Callable[[Doubles], Doubles]:
 # With half its power left at the cut, the filter keeps white noise white.
 _HALVE = Resampler.of(2, _REACH, _low_pass(0.56))
 _DOUBLE = Resampler.of(1 / 2, _REACH / 2, _low_pass(0.44))
-_AVERAGE = Resampler.of(4, _GATE_REACH, lambda x: 1 - x)
-_INTERPOLATE = Resampler.of(1 / 4, 1, lambda x: 1 - x)
 
 
 def halved_box(box: Box) -> Box:
@@ -85,16 +88,16 @@ def merge(fine: Tile, coarse: Tile, box: Box, gate: float, team: Team) -> Tile:
     Details whose local amplitude is under `gate` σ are mostly noise that leaked through.
     """
     sigma, image, half = np.float32(halved_noise(fine.noise)[1]), fine.image, coarse.image
-    quarter = halved_box(half)
+
+    def trust_at(energies: Floats) -> Floats:
+        odds = np.square(energies / np.float32(gate**2), dtype=np.float64)
+        return (odds / (odds + 1)).astype(np.float32)
 
     def work(block: Box) -> Floats:
-        cells = _INTERPOLATE.inputs(block).within(quarter)
-        around = _AVERAGE.inputs(cells).within(image)
+        around = mean_inputs(block, image)
         details = _DOUBLE(_HALVE(fine, coarse_box(around, image), half), around, image)
         np.square(fine.over(around) - details.values, out=details.values)
-        energy = _AVERAGE(details, cells, quarter)
-        odds = np.square(energy.values / np.float32(gate**2), dtype=np.float64)
-        trust = _INTERPOLATE(energy.holding(odds / (odds + 1)), block, image).values
+        trust = local_mean(details, block, trust_at)
         base = _DOUBLE(coarse, block, image).values * sigma
         return base + trust * (fine.over(block) - base)
 

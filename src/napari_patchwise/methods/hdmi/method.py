@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from napari_patchwise.box import Box, Shape
@@ -132,7 +133,8 @@ class HDMI(Method):
         sums = add_blocks(denoise, blocks, box, team)
         around = zip(grid.around(box, tile.image), numbers.start, strict=True)
         groups = best[np.ix_(*(indices - first for indices, first in around))]
-        maps = {"cluster": groups + 1, "dimension": mixture.dimensions.astype(np.uint16)[groups]}
+        dimensions = mixture.dimensions.astype(np.uint16)[groups]
+        maps: dict[str, NDArray[Any]] = {"cluster": groups + 1, "dimension": dimensions}
         return Estimate(tile.over(box) - sums[:-1] / sums[-1], maps)
 
     @property
@@ -148,7 +150,7 @@ def _explained(distances: Floats, values: int) -> Floats:
     has not seen, and that the subspace would project away.
     """
     plausible = np.float32(values + 4 * math.sqrt(2 * values))
-    return (plausible / np.maximum(distances, plausible)) ** 2
+    return np.square(plausible / np.maximum(distances, plausible))
 
 
 def _whitening(noise: TileNoise, samples: int, patch: Shape) -> Doubles:

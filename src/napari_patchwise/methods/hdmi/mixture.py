@@ -56,7 +56,8 @@ class Mixture:
     @classmethod
     def of(cls, state: dict[str, NDArray[Any]]) -> "Mixture":
         arrays: dict[str, Any] = {field.name: state[field.name] for field in fields(cls)}
-        return cls(**arrays | {"sigma": float(state["sigma"])})
+        arrays["sigma"] = float(state["sigma"])
+        return cls(**arrays)
 
     def state(self) -> dict[str, NDArray[Any]]:
         return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
@@ -85,7 +86,7 @@ class Mixture:
         return np.cumsum(np.r_[0, self.dimensions])
 
     @cached_property
-    def colouring(self) -> Doubles:
+    def colouring(self) -> NDArray[np.floating]:
         return np.linalg.inv(self.whitening) if self._coloured else self.whitening
 
     def weigh(self, shapes: Floats, levels: Floats) -> Weighed:
@@ -126,7 +127,7 @@ class Mixture:
     def _coloured(self) -> bool:
         return not np.array_equal(self.whitening, np.eye(len(self.whitening)))
 
-    def _as_transform(self, matrix: Doubles) -> Floats:
+    def _as_transform(self, matrix: NDArray[np.floating]) -> Floats:
         """A matrix that keeps the spare columns, or just a number for white noise."""
         if not self._coloured:
             return np.array(matrix[0, 0], np.float32)

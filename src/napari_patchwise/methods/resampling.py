@@ -14,6 +14,10 @@ from napari_patchwise.methods.tile import Tile
 
 Doubles = NDArray[np.float64]
 
+_MEAN_RADIUS = 16
+MEAN_REACH = _MEAN_RADIUS + 4
+"""How far `local_mean` looks along Y and X."""
+
 
 class Resampler(NamedTuple):
     """A filter along Y and X, whose output pixels are `ratio` input pixels wide."""
@@ -53,3 +57,27 @@ class Resampler(NamedTuple):
         resample(planes, self.weights, step, out)
         out = out[..., y % 8 : bottom - y + y % 8, x % 8 : right - x + x % 8]
         return Tile(np.ascontiguousarray(out), box, image, tile.noise)
+
+
+_AVERAGE = Resampler.of(4, _MEAN_RADIUS, lambda x: 1 - x)
+_INTERPOLATE = Resampler.of(1 / 4, 1, lambda x: 1 - x)
+
+
+def mean_inputs(box: Box, image: Box) -> Box:
+    """What `local_mean` needs, to fill `box`."""
+    return _AVERAGE.inputs(_cells(box, image)).within(image)
+
+
+def local_mean(tile: Tile, box: Box, then: Callable[[Floats], Floats] = np.asarray) -> Floats:
+    """A smooth mean around each pixel of `box`. `then` is applied to it on a coarser grid."""
+    means = _AVERAGE(tile, _cells(box, tile.image), _quartered(tile.image))
+    return _INTERPOLATE(means.holding(then(means.values)), box, tile.image).values
+
+
+def _cells(box: Box, image: Box) -> Box:
+    return _INTERPOLATE.inputs(box).within(_quartered(image))
+
+
+def _quartered(image: Box) -> Box:
+    depth, height, width = image.shape
+    return Box.of((depth, -(-height // 4), -(-width // 4)))
