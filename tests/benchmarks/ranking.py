@@ -1,7 +1,7 @@
 """Does the truth-free error rank methods as the truth does? python tests/benchmarks/ranking.py DATA
 
-Every method runs at its defaults on the middle of each real pair, as on a view in the window, with
-the noise estimated from the whole raw frame.
+Every method is fitted and run at its defaults on the middle of each real pair, with the noise
+estimated from the whole raw frame.
 """
 
 import argparse
@@ -18,14 +18,14 @@ from napari_patchwise.pipeline.evidence import examine_planes
 
 # Two results closer than this look alike, and either is a right answer.
 CLEAR_DB = 0.2
-VIEW = np.s_[128:384, 128:384]
+MIDDLE = np.s_[128:384, 128:384]
 
 
 def main(data):
     agreements, losses, gains, default, blurred = [], [], [], Counter(), Counter()
     for name, raw, reference in (*real_pairs(data, "fmd"), *real_pairs(data, "pairs")):
         noise = pw.estimate_noise(raw)
-        raw, reference = raw[VIEW], reference[VIEW]
+        raw, reference = raw[MIDDLE], reference[MIDDLE]
         results = [pw.denoise(raw, method(), noise=noise) for method in METHODS.values()]
         fits = [result.fitted for result in results]
         combined = [pw.aggregate(raw, fits, noise=noise, local=local) for local in (False, True)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_patchwise.kernels.jit import Floats, Ints, helper, inlined, kernel
 
-BLUR = np.array([1, 6, 15, 20, 15, 6, 1], np.float32) / 64
+BLUR = (np.array([1, 6, 15, 20, 15, 6, 1]) / 64).astype(np.float32)
 _ANGLES = np.arange(16) * np.pi / 8
 RING = np.round(5.4 * np.c_[np.sin(_ANGLES), np.cos(_ANGLES)]).astype(np.int64)
 _TAPS, _EVENLY = np.arange(7), np.full(16, 1 / 16, np.float32)

@@ -120,9 +120,8 @@ def unevenness(blocks: Blocks, ranking: Ranking, measured: Doubles, share: float
     logs -= bands.trend(logs @ (0.5, 0.5), 0.5)[:, None]
     phases = np.eye(4)[blocks.lattice.phases[bands.order]]
     logs -= phases @ (phases.T @ logs.clip(-2, 2) / (phases.sum(axis=0)[:, None] + 1))
-    spread, chance = (
-        np.subtract(*quantiles(logs @ (0.5, other), 0.84, 0.16)) / 2 for other in (0.5, -0.5)
-    )
+    ranges = (quantiles(logs @ (0.5, other), 0.16, 0.84) for other in (0.5, -0.5))
+    spread, chance = ((high - low) / 2 for low, high in ranges)
     return float(np.sqrt(max(spread**2 - chance**2, 0)))
 
 
@@ -164,8 +163,8 @@ def _roughness(blocks: Blocks, bands: Bands, fine: Floats) -> Floats:
     It gives away textures so fine that their spectrum is as flat as the noise's.
     """
     phases = blocks.lattice.phases[bands.order]
-    by_phase = np.bincount(phases, np.log(fine[bands.order] + 1e-30), 4)
-    by_phase /= np.maximum(np.bincount(phases, minlength=4), 1)
+    totals = np.bincount(phases, np.log(fine[bands.order] + 1e-30), 4)
+    by_phase = totals / np.maximum(np.bincount(phases, minlength=4), 1)
     own = fine[bands.order] / np.exp(by_phase)[phases]
     ratio, present = np.zeros((2, fine.size), np.float32)
     ratio[bands.order] = np.log1p(own / (bands.trend(own, 0.25) + 1e-30))

@@ -105,14 +105,6 @@ class Conditioner:
             near += STRIPE_REACH + marks
         return (of_method[0], *(max(width + near, marks) for width in of_method[1:]))
 
-    def contrast(self, crops: Sequence[Sequence[Floats]]) -> float:
-        """The standard deviation of the signal, in units of the noise's."""
-        variances = []
-        for index, stabiliser in zip(self.noisy_samples, self.stabilisers, strict=True):
-            values, gaps = _stabilised(stabiliser, _some_rows(crops[index])[None])
-            variances.append(0 if gaps.all() else values[~gaps].var(dtype=np.float64))
-        return float(np.sqrt(max(np.mean(variances) - 1, 1e-4)))
-
     def forward(
         self, raw: Floats, box: Box, image: Box, team: Team | None = None, *, even: bool = True
     ) -> tuple[Tile, Marks]:
@@ -137,7 +129,7 @@ class Conditioner:
 
     def _plane(self, sample: int, raw: Floats, corner: Shape, even: bool) -> tuple[Floats, Marks]:
         stabiliser, (_, sigmas) = self.stabilisers[sample], self._split_noise[sample]
-        raw = np.require(raw, requirements="CW")  # one type, so one compilation
+        raw = np.require(raw, requirements=("C", "W"))  # one type, so one compilation
         unit, kept = _stabilised(stabiliser, raw)
         gaps = kept.copy()
         mark_flat(raw, self.flat_side, kept)
@@ -194,7 +186,7 @@ def _stabilised(stabiliser: Stabiliser, raw: Floats) -> tuple[Floats, Marks]:
 
 
 def _some_rows(crops: Sequence[Floats]) -> Floats:
-    """Evenly spaced rows of the crops, end to end: enough for a median or a variance."""
+    """Evenly spaced rows of the crops, end to end: enough for a median."""
     step = sum(crop.size for crop in crops) // _SUMMARY_PIXELS + 1
     return np.concatenate([crop.reshape(-1, crop.shape[-1])[::step].ravel() for crop in crops])
 
