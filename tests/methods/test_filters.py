@@ -45,7 +45,7 @@ def test_bilateral_is_a_mean_weighted_by_distance_and_value(shape, settings):
 @pytest.mark.parametrize("kind", [pw.Gaussian, pw.Bilateral])
 def test_the_width_follows_the_noise_and_the_depth_the_spacing(kind):
     volume = textured((1, 5, 8, 8))
-    assert resolved(kind(), volume, contrast=0.5).width > resolved(kind(), volume, contrast=5).width
+    assert resolved(kind(), volume, blur=2).width > resolved(kind(), volume, blur=1).width
     assert resolved(kind(width=2), volume, plane_step=4).depth == 0.5
 
 

@@ -112,7 +112,7 @@ def test_a_patch_like_no_other_keeps_its_values(central_weight):
 
 def test_defaults_follow_the_noise_and_the_spacing():
     volume = textured((1, 9, 16, 16))
-    faint, bright = (resolved(pw.NLMeans(), PLANE, contrast=contrast) for contrast in (0.3, 10))
+    faint, bright = (resolved(pw.NLMeans(), PLANE, blur=blur) for blur in (3, 0.6))
     near, far = (resolved(pw.NLMeans(), volume, plane_step=step) for step in (1, 10))
     assert faint.patch_size > bright.patch_size
     assert near.patch_depth > far.patch_depth == faint.patch_depth == 1

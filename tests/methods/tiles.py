@@ -20,8 +20,9 @@ def textured(shape, noise=WHITE, contrast=2.0, seed=0):
     return Tile.whole(contrast * texture / texture.std() + rng.normal(size=shape), noise)
 
 
-def resolved(method, tile, plane_step=1.0, contrast=2.0):
-    return method.resolve(Scene(tile.box.shape, len(tile.values), plane_step, contrast, tile.noise))
+def resolved(method, tile, plane_step=1.0, blur=1.0):
+    scene = Scene(tile.box.shape, len(tile.values), plane_step, lambda: blur, tile.noise)
+    return method.resolve(scene)
 
 
 def fitted(method, tile, seed=0):
