@@ -153,6 +153,16 @@ class Team:
         outcomes = list(self._in_order(lambda item: job(item, 1), items[:whole]))
         return outcomes + [job(item, self.workers) for item in items[whole:]]
 
+    def both(
+        self, first: Callable[[], _Outcome], second: Callable[[], _Outcome]
+    ) -> tuple[_Outcome, _Outcome]:
+        """Run two series of `map`s side by side, so that each fills the other's pauses."""
+        if self.workers == 1:
+            return first(), second()
+        with ThreadPoolExecutor(1, "patchwise") as aside:
+            later = aside.submit(second)
+            return first(), later.result()
+
     def _in_order(
         self, work: Callable[[_Item], _Outcome], items: Sequence[_Item]
     ) -> Iterator[_Outcome]:

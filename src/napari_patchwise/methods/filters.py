@@ -57,8 +57,8 @@ class Gaussian(_LocalFilter):
             blurred = gaussian_filter(tile.over(held), self._widths, radius=halo, axes=(1, 2, 3))
             return blurred[:, *band.slices(held)]
 
-        bands = box.split_evenly((box.shape[0], max(128, 8 * halo[1]), box.shape[2]))
-        return Estimate(join_blocks(blur, bands, box, team))
+        strips = box.split_evenly((box.shape[0], max(128, 8 * halo[1]), box.shape[2]))
+        return Estimate(join_blocks(blur, strips, box, team))
 
 
 class Bilateral(_LocalFilter):

@@ -1,5 +1,6 @@
 """Patches at regular steps, counted from the corner of the image so that all tiles agree."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from napari_patchwise.box import Box, Shape
 
-_LEAST_BLOCK_SIDE = 64
+_LEAST_SPLIT = 96
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,13 @@ class Grid:
         )
         everything = self._all(image)
         # Equal blocks, and at least two along an axis, keep all workers busy on a small image.
-        most = max(1, side // self.stride[1])
-        cell = [-(-n // max(2, -(-n // most))) for n in everything.shape[1:]]
-        cell = [max(n, min(most, _LEAST_BLOCK_SIDE // self.stride[1])) for n in cell]
+        counts = [max(-(-n // side), 1 + (n >= _LEAST_SPLIT)) for n in image.shape[1:]]
+        cell = [-(-n // count) for n, count in zip(everything.shape[1:], counts, strict=True)]
+        planes = 1 if whole else max(1, side**2 // (self.stride[0] * math.prod(image.shape[1:])))
         if whole:
             before, after = np.array(overlapping) * [[1], [-1]] % (1, *cell)
             overlapping = overlapping.grown(before.tolist(), after.tolist())
-        return overlapping.within(everything).split_on_grid((1, *cell))
+        return overlapping.within(everything).split_on_grid((planes, *cell))
 
     def around(self, box: Box, image: Box) -> list[NDArray[np.int64]]:
         """Along each axis, the number of the patch that is most nearly centred on each pixel."""

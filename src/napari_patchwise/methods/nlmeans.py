@@ -16,9 +16,7 @@ from napari_patchwise.methods.base import Estimate, Method, Scene, State, expert
 from napari_patchwise.methods.tile import FAR, Tile, TileNoise, add_blocks
 from napari_patchwise.team import Team
 
-LE_PENNEC_SALMON = (
-    "E. Le Pennec and J. Salmon, An aggregator view of NL-Means, SPIE, 2009"
-)
+LE_PENNEC_SALMON = "E. Le Pennec and J. Salmon, An aggregator view of NL-Means, SPIE, 2009"
 
 _BLOCK = (1, 64, 256)
 _HIGHEST_POWER = 60.0

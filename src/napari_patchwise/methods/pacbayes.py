@@ -152,6 +152,7 @@ class PACBayes(Method):
         pieces = pieces_of((samples, *grid.patch), values.shape)
         prior, step = langevin_prior(self.prior, self.prior_width)
         # A group's random numbers follow from its place in the image, not in the tile.
+        # In 2D, a tile's planes are frames that only share the ride.
         places = np.argwhere(np.ones(block.shape)) + block.start
         means = np.empty((*starts.shape, CHAINS * self.candidates), np.float32)
         sample_weights(
@@ -165,7 +166,7 @@ class PACBayes(Method):
             prior,
             step,
             self.steps,
-            places @ (2**42, 2**21, 1),
+            places @ (2**42 * (grouping.halo[0] > 0), 2**21, 1),
             normals_for(seed),
             means,
         )

@@ -1,5 +1,6 @@
 """What a method works on: part of one image, in units of the noise."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +17,7 @@ from napari_patchwise.team import Team
 FAR = 1e15
 """A fill so far from any value that no patch which holds it is similar to another."""
 _LEAST_VARIANCE = 0.02
+_BAND = (256, 512)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +100,14 @@ class Tile:
             self.values, self.box.start, self.image.stop, *limits, float(fill), box.start, out
         )
         return out
+
+
+def bands(box: Box, margin: int = 0) -> list[Box]:
+    """Pieces of `box` that stay in the cache, and that are high beside `margin`."""
+    _, height, width = box.shape
+    width = min(width, _BAND[1])
+    rows = min(max(math.prod(_BAND) // width, 8 * margin), height)
+    return box.split_evenly((max(math.prod(_BAND) // (rows * width), 1), rows, width))
 
 
 def add_blocks(

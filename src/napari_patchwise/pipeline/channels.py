@@ -8,8 +8,9 @@ import numpy as np
 from napari_patchwise.box import Box, Shape
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods.base import Estimate, Method, State
+from napari_patchwise.methods.tile import bands
 from napari_patchwise.noise.model import NoiseModel
-from napari_patchwise.pipeline.conditioner import Conditioner, bands
+from napari_patchwise.pipeline.conditioner import Conditioner
 from napari_patchwise.team import Team
 
 

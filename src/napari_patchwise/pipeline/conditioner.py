@@ -21,7 +21,7 @@ from napari_patchwise.kernels.guards import (
 )
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.stripes import STRIPE_REACH, subtract_offsets
-from napari_patchwise.methods.tile import WHITE, Tile, TileNoise
+from napari_patchwise.methods.tile import WHITE, Tile, TileNoise, bands
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.noise.quantiles import quantile
 from napari_patchwise.noise.stabilise import Stabiliser
@@ -33,7 +33,6 @@ Marks = NDArray[np.bool_]
 _FLAT_SIDE = 5
 _FLAT_SIDES_IF_SPARSE = (24, 96)
 _SUMMARY_PIXELS = 2**16
-_BAND_PIXELS = 2**18
 
 
 @dataclass(frozen=True)
@@ -153,13 +152,6 @@ class Conditioner:
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
-
-
-def bands(box: Box, margin: int = 0) -> list[Box]:
-    """Pieces of `box` that stay in the cache, and that are high beside `margin`."""
-    _, height, width = box.shape
-    rows = min(max(_BAND_PIXELS // width, 8 * margin, 1), height)
-    return box.split_evenly((max(_BAND_PIXELS // (rows * width), 1), rows, width))
 
 
 def _without_stripes(

@@ -18,6 +18,7 @@ def digest_of_fit(fitted: "Fitted") -> str:
         (
             fit.conditioner.levels,
             fit.conditioner.flat_side,
+            fit.conditioner.copies,
             {
                 name: hashlib.sha256(array.tobytes()).hexdigest()
                 for name, array in fit.state.items()

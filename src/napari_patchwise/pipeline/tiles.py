@@ -1,8 +1,10 @@
 """Apply a fit tile by tile."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from numbers import Integral
+from operator import sub
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from napari_patchwise.team import Team
 
 _HALOS_IN_A_TILE = 24
 _LEAST_TILE = (16, 512, 512)
+_BATCH_PIXELS = 2**17
 _TILE_BYTES = 2**29
 _BYTES_FOR_EACH_WORKER = 2**28
 
@@ -72,26 +75,52 @@ def denoise_region(
         source = whole.grown(layout.per_axis(halo, outer=0, samples=0)).within(source)
         image = read(image, source)
 
-    def denoise_tile(job: tuple[Frame, Box], team: Team) -> int:
-        frame, box = job
-        fit = fits[layout.channels_of(frame)[0]]
+    def denoise_tile(job: tuple[list[Frame], Box], team: Team) -> int:
+        frames, box = job
+        fit = fits[layout.channels_of(frames[0])[0]]
         held = box.grown(fit.halo).within(layout.extent)
-        wanted = layout.box_of(frame, held)
-        shifted = Box.of(wanted.shape, np.subtract(wanted.start, source.start).tolist())
-        raw = layout.as_tile(read(image, shifted))
-        estimate = fit.denoise(raw, held, layout.extent, box, team)
-        target = layout.box_of(frame, box).slices(whole)
-        layout.as_tile(out[target])[...] = estimate.values
-        for name, values in estimate.maps.items():
-            layout.as_tile(maps[name][target])[...] = values
+        raws = [
+            layout.as_tile(read(image, _within(layout.box_of(f, held), source))) for f in frames
+        ]
+        raw = raws[0] if len(raws) == 1 else np.concatenate(raws, axis=1)
+        stacked = (b.grown((0, 0, 0), (len(raws) - 1, 0, 0)) for b in (held, layout.extent, box))
+        held, extent, inner = stacked
+        estimate = fit.denoise(raw, held, extent, inner, team)
+        for index, frame in enumerate(frames):
+            target, planes = (
+                layout.box_of(frame, box).slices(whole),
+                slice(index, index + box.shape[0]),
+            )
+            layout.as_tile(out[target])[...] = estimate.values[:, planes]
+            for name, values in estimate.maps.items():
+                layout.as_tile(maps[name][target])[...] = values[planes]
         return estimate.values.size - int(np.count_nonzero(np.isfinite(estimate.values)))
 
-    jobs = [(frame, box) for frame in layout.frames(region) for box in boxes]
+    jobs = [(frames, box) for frames in _batches(layout, region, halo) for box in boxes]
     is_large = _working_bytes(layout, boxes[0].shape, halo) > _BYTES_FOR_EACH_WORKER
     counts = team.divide(denoise_tile, jobs, one_by_one=is_large)
     without_samples = tuple(0 if sample else slice(None) for sample in is_sample)
     maps = {name: values[without_samples] for name, values in maps.items()}
     return out[region.slices(whole)], maps, sum(counts)
+
+
+def _batches(layout: Layout, region: Box, halo: Shape) -> list[list[Frame]]:
+    """Small 2D frames go together, as the planes of one tile, to share Python's cost for a tile."""
+    is_flat = layout.extent.shape[0] == 1 and halo[0] == 0
+    most = max(1, _BATCH_PIXELS // math.prod(layout.extent.shape)) if is_flat else 1
+    by_channel = defaultdict(list)
+    for frame in layout.frames(region):
+        by_channel[layout.channels_of(frame)].append(frame)
+    return [
+        frames[first : first + most]
+        for frames in by_channel.values()
+        for first in range(0, len(frames), most)
+    ]
+
+
+def _within(box: Box, outer: Box) -> Box:
+    """`box`, counted from the corner of `outer`."""
+    return Box.of(box.shape, tuple(map(sub, box.start, outer.start)))
 
 
 def widest_halo(fits: Mapping[int, ChannelFit]) -> Shape:

@@ -136,11 +136,17 @@ class Auto(Method):
         if scale + 1 == self.scales:
             return refine(noisy, box, self._passes(scale), team, other)
         wide = box.grown(scales.MERGE_HALO).within(noisy.image)
-        fine = refine(noisy, wide, self._passes(scale), team.part(0.75), other)
         wanted, image = scales.coarse_box(box, noisy.image), scales.halved_box(noisy.image)
-        held = wanted.grown(self._halo(scale + 1)).within(image)
-        halved = scales.halve(noisy, held, team.part(0.02))
-        coarse = self._denoise(halved, wanted, scale + 1, team.part(0.2))
+
+        def at_half_the_size() -> Tile:
+            held = wanted.grown(self._halo(scale + 1)).within(image)
+            halved = scales.halve(noisy, held, team.part(0.02))
+            return self._denoise(halved, wanted, scale + 1, team.part(0.2))
+
+        fine, coarse = team.both(
+            lambda: refine(noisy, wide, self._passes(scale), team.part(0.75), other),
+            at_half_the_size,
+        )
         return scales.merge(fine, coarse, box, self._schedule.gate, team.part(0.03))
 
     def _halo(self, scale: int) -> Shape:

@@ -18,10 +18,9 @@ from napari_patchwise.methods.resampling import (
     local_mean,
     mean_inputs,
 )
-from napari_patchwise.methods.tile import Tile, TileNoise, join_blocks
+from napari_patchwise.methods.tile import Tile, TileNoise, bands, join_blocks
 from napari_patchwise.team import Team
 
-_BLOCK = (2, 256, 512)
 _REACH = 6
 MERGE_HALO = (0, *[2 * _REACH + MEAN_REACH] * 2)
 """How far `merge` looks in the fine estimate."""
@@ -79,7 +78,7 @@ def halve(tile: Tile, box: Box, team: Team) -> Tile:
     def work(block: Box) -> Floats:
         return _HALVE(tile, block, image).values / np.float32(sigma)
 
-    return Tile(join_blocks(work, box.split_evenly(_BLOCK), box, team), box, image, noise)
+    return Tile(join_blocks(work, bands(box), box, team), box, image, noise)
 
 
 def merge(fine: Tile, coarse: Tile, box: Box, gate: float, team: Team) -> Tile:
@@ -101,4 +100,4 @@ def merge(fine: Tile, coarse: Tile, box: Box, gate: float, team: Team) -> Tile:
         base = _DOUBLE(coarse, block, image).values * sigma
         return base + trust * (fine.over(block) - base)
 
-    return fine.holding(join_blocks(work, box.split_evenly(_BLOCK), box, team), box)
+    return fine.holding(join_blocks(work, bands(box), box, team), box)

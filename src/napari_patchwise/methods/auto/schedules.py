@@ -42,8 +42,8 @@ class Schedule(NamedTuple):
 
 _PLANE: dict[Effort, Schedule] = {
     "fast": Schedule(
-        (Step(10, 10, 8, 16, 1.14, 1), Step(8, 8, 8, 32, 0.85)),
-        (Step(10, 10, 8, 16, 1.05, 1), Step(8, 8, 8, 32, 0.7)),
+        (Step(10, 10, 8, 16, 1.14, 1), Step(8, 8, 8, 24, 0.85)),
+        (Step(10, 10, 6, 16, 1.05, 1), Step(8, 8, 6, 24, 0.7)),
         0.13,
     ),
     "balanced": Schedule(

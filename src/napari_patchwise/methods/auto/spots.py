@@ -7,7 +7,7 @@ import numpy as np
 from napari_patchwise.box import Box
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.spots import BLUR, NOISY_MARGIN, RESIDUAL_MARGIN, RING, restore_spots
-from napari_patchwise.methods.tile import Tile, TileNoise, join_blocks
+from napari_patchwise.methods.tile import Tile, TileNoise, bands, join_blocks
 from napari_patchwise.team import Team
 
 SPOT_HALO = (0, RESIDUAL_MARGIN, RESIDUAL_MARGIN)
@@ -26,7 +26,7 @@ def keep_spots(noisy: Tile, estimate: Tile, box: Box, team: Team) -> Floats:
                 restore_spots(plane, removed, sigma, out)
         return values
 
-    return join_blocks(work, box.split_on_grid((4, 128, 256)), box, team)
+    return join_blocks(work, bands(box), box, team)
 
 
 @lru_cache(maxsize=64)
