@@ -62,7 +62,8 @@ class NLMeans(Method):
     def resolve(self, scene: Scene) -> Self:
         volume = scene.shape[0] > 1
         # Stronger noise takes more pixels to tell patches apart, and more patches to average.
-        strength = int(np.searchsorted([1.3, 1.9], scene.best_blur()))
+        is_given = self.patch_size and self.search_size
+        strength = 0 if is_given else int(np.searchsorted([1.3, 1.9], scene.best_blur()))
         patch = self.patch_size or (5, 7, 9)[strength] - 2 * (volume and strength > 0)
         search = (9 if volume else 11) + 2 * (strength > 1) + 4 * (scene.noise.area > 1.5)
         search = self.search_size or search

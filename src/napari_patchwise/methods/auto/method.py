@@ -50,7 +50,7 @@ class Auto(Method):
     )
 
     effort: Effort = "balanced"
-    """How much time to spend. Balanced takes about 5 times as long as fast; best adds HDMI."""
+    """How much time to spend. On a plane, each step up takes several times as long."""
     scales: int | None = expert(None, ge=1, le=4)
     """Image sizes to work at, each half the one before. More reach slower noise."""
     patch_depth: int | None = expert(None, ge=1, le=8)
@@ -67,8 +67,7 @@ class Auto(Method):
             self.search_depth // 2 if self.search_depth else scene.planes(6, VOLUME_PLANES + deeper)
         )
         reach = min(reach, scene.shape[0] - depth)
-        # A volume has more to average at each scale. Correlated noise is slower.
-        most = (3 if scene.shape[0] == 1 else 2) + (scene.noise.area > 2)
+        most = 3 if scene.shape[0] == 1 else 2  # a volume has more to average at each scale
         halvings = int(np.log2(max(min(scene.shape[1:]) / _SMALLEST_COARSE_SIDE, 1)))
         scales = self.scales or min(1 + halvings, most)
         return self.model_copy(

@@ -48,8 +48,8 @@ _PLANE: dict[Effort, Schedule] = {
     ),
     "balanced": Schedule(
         (
-            Step(12, 6, 16, 16, 1.12, 1),
-            Step(8, 8, 16, 32, 1.2, 0.65),
+            Step(10, 5, 16, 16, 1.12, 1),
+            Step(6, 6, 16, 32, 1.2, 0.65),
             Step(7, 7, 16, 48, 0.57, 0.63),
             Step(6, 6, 16, 48, 0.25, 0.5),
             Step(5, 5, 12, 32, 0.075),
@@ -59,15 +59,15 @@ _PLANE: dict[Effort, Schedule] = {
     ),
     "best": Schedule(
         (
-            Step(12, 4, 16, 16, 1.12, 1),
-            Step(8, 4, 24, 32, 1.2, 0.65),
-            Step(7, 7, 24, 64, 0.57, 0.63),
+            Step(9, 3, 16, 16, 1.12, 1),
+            Step(6, 3, 24, 32, 1.2, 0.65),
+            Step(6, 3, 24, 64, 0.57, 0.63),
             Step(6, 3, 24, 48, 0.25, 0.5),
             Step(6, 3, 16, 32, 0.075),
         ),
         (Step(10, 5, 8, 16, 1.0, 1), Step(8, 4, 12, 64, 0.85, 0.38), Step(6, 6, 12, 64, 0.22)),
-        0.12,
-        HDMI(patch_size=8, stride=1, iterations=4),
+        0.11,
+        HDMI(patch_size=8, stride=1, training_patches=120_000, iterations=4),
         2**16,
     ),
 }

@@ -46,14 +46,14 @@ class HDMI(Method):
     """The most groups in the mixture, K. More fit varied images better, and take longer."""
     select_sigma: bool = Field(False, title="Choose σ by BIC")
     """Rescale the noise level to the one whose model has the best BIC."""
-    training_patches: int | None = expert(120_000, {"none": "all"}, ge=100, le=10**8)
+    training_patches: int | None = expert(100_000, {"none": "all"}, ge=100, le=10**8)
     """The most patches that the mixture learns from. None learns from all, in every iteration."""
     iterations: int | None = expert(None, ge=1, le=500)
     """EM iterations. On a sample, all but the last two use a quarter of it."""
     patch_depth: int | None = expert(None, ge=1, le=15)
     """Planes in a 3D patch. Automatic follows the voxel spacing."""
     stride: int | None = expert(None, ge=1, le=12)
-    """Step along Y and X between the patches that are denoised. Larger is quicker."""
+    """Step along Y and X between the patches that are denoised and mapped. Larger is quicker."""
 
     def map_types(self) -> dict[str, np.dtype[Any]]:
         return {"cluster": np.dtype(np.uint8), "dimension": np.dtype(np.uint16)}
@@ -66,8 +66,10 @@ class HDMI(Method):
                 f"A patch of {values} values is over HDMI's limit of {MOST_PATCH_VALUES}. "
                 "Lower patch_size or patch_depth."
             )
-        stride = min(self.stride or (2 if depth > 2 else 1), width)
-        iterations = 20 if self.training_patches is None else 10 if self.select_sigma else 4
+        # Every other patch costs 0.04 dB, and a quarter of the time.
+        is_thorough = width < 6 or (self.training_patches is None and depth <= 2)
+        stride = min(self.stride or (1 if is_thorough else 2), width)
+        iterations = 8 if self.training_patches is None or self.select_sigma else 4
         chosen = self._with_defaults(iterations=iterations)
         return chosen.model_copy(
             update={"patch_size": width, "patch_depth": depth, "stride": stride}
