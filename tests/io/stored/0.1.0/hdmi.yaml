@@ -6,7 +6,7 @@ method:
   patch_size: 3
   groups: 3
   select_sigma: true
-  training_patches: 120000
+  training_patches: 100000
   iterations: null
   patch_depth: null
   stride: null
@@ -32,8 +32,8 @@ seed: 7
 # What the automatic settings became on the image that this was saved from:
 # resolved:
 # - channels: [0]
-#   method: {name: hdmi, patch_size: 3, groups: 3, select_sigma: true, training_patches: 120000,
-#     iterations: 10, patch_depth: 1, stride: 1}
+#   method: {name: hdmi, patch_size: 3, groups: 3, select_sigma: true, training_patches: 100000,
+#     iterations: 8, patch_depth: 1, stride: 1}
 #   noise:
 #   - gain: 2.1010282433925225
 #     offset: 100.0
@@ -45,8 +45,8 @@ seed: 7
 #     row_share: 0.0
 #     column_share: 0.0
 # - channels: [1]
-#   method: {name: hdmi, patch_size: 3, groups: 3, select_sigma: true, training_patches: 120000,
-#     iterations: 10, patch_depth: 1, stride: 1}
+#   method: {name: hdmi, patch_size: 3, groups: 3, select_sigma: true, training_patches: 100000,
+#     iterations: 8, patch_depth: 1, stride: 1}
 #   noise:
 #   - gain: 0.0
 #     offset: 0.0
