@@ -16,11 +16,11 @@ def blurs(values, widths):
     return [gaussian_filter(values, width, axes=(2, 3)) for width in widths]
 
 
-def share(widths, learned=0):
+def share(widths, overfit=0):
     sample = Sample([TILE], [np.ones(TILE.box.shape, bool)], seed=0)
     with Team.start(1) as team:
         return share_of_second(
-            lambda tile, _: blurs(tile.values, widths), sample, learned, 2**16, team
+            lambda tile, _: blurs(tile.values, widths), sample, overfit, 2**16, team
         )
 
 
@@ -36,4 +36,4 @@ def test_equal_estimates_get_the_usual_share():
 
 
 def test_an_estimator_is_charged_for_what_it_learned():
-    assert share((0.6, 5), learned=10_000) < share((0.6, 5)) - 0.1
+    assert share((0.6, 5), overfit=0.15) < share((0.6, 5)) - 0.1

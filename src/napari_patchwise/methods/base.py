@@ -110,6 +110,13 @@ class Method(BaseModel):
         """Learn from crops of the whole image."""
         return {}
 
+    def overfit(self, state: State) -> float:
+        """The share of the sample's noise variance that comes through by way of what was learned.
+
+        A probe that holds the fit still cannot see it.
+        """
+        return 0.0
+
     def check(self, state: State, samples: int) -> None:
         """Raise if a loaded state does not suit these settings: kernels check no bounds."""
 

@@ -152,7 +152,11 @@ class Trial:
     def passed_noise(self, denoiser: Denoiser, estimate: Floats, team: Team) -> Floats:
         """At each pixel, an unbiased estimate of the covariance of `estimate` with the noise."""
         change = self.run(denoiser, team, _STEP) - estimate
-        return np.multiply(change, self.probe / _STEP, dtype=np.float32)
+        passed = np.multiply(change, self.probe / _STEP, dtype=np.float32)
+        if isinstance(denoiser, Fitted):
+            overfits = [fit.method.overfit(fit.state) for fit in denoiser.fits if fit.state]
+            passed += sum(overfits) / len(denoiser.fits) * self.variance
+        return passed
 
     def removed(self, estimate: Floats) -> Floats:
         """The residual, and 0 at the values that are not finite."""

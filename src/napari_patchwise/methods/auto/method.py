@@ -1,6 +1,5 @@
 """Auto's settings, and its work on a tile."""
 
-import math
 from typing import ClassVar, Self
 
 import numpy as np
@@ -23,7 +22,6 @@ from napari_patchwise.methods.auto.spots import SPOT_HALO, keep_spots
 from napari_patchwise.methods.auto.weighting import share_of_second
 from napari_patchwise.methods.base import Estimate, Method, Sample, Scene, State, expert, odd
 from napari_patchwise.methods.hdmi.method import HDMI, HOUDARD_BOUVEYRON_DELON
-from napari_patchwise.methods.hdmi.mixture import Mixture
 from napari_patchwise.methods.nlmeans import LE_PENNEC_SALMON
 from napari_patchwise.methods.tile import Tile
 from napari_patchwise.team import Team
@@ -90,12 +88,14 @@ class Auto(Method):
             def estimate_both(tile: Tile, team: Team) -> list[Floats]:
                 return self._estimates(tile, tile.box, state, team)
 
-            # Overlapping patches share each number, and their shifts about double its effect.
-            learned = 2 * Mixture.of(model).parameters / math.prod(mixture.grid.patch)
-            pixels = self._schedule.weighing_pixels
-            share = share_of_second(estimate_both, sample, learned, pixels, team.part(0.4))
+            overfit, pixels = mixture.overfit(model), self._schedule.weighing_pixels
+            share = share_of_second(estimate_both, sample, overfit, pixels, team.part(0.4))
             state["share"] = np.array(share)
         return state
+
+    def overfit(self, state: State) -> float:
+        mixture = self._mixture
+        return float(state["share"]) * mixture.overfit(_of_mixture(state)) if mixture else 0
 
     def check(self, state: State, samples: int) -> None:
         if samples > 1 and state["colours"].shape != (samples, samples):

@@ -22,15 +22,15 @@ _SHARES = np.linspace(0, 1, 101)
 def share_of_second(
     estimate_both: Callable[[Tile, Team], list[Floats]],
     sample: Sample,
-    learned: float,
+    overfit: float,
     pixels: int,
     team: Team,
 ) -> float:
     """The posterior mean of the second estimate's share, judged on about `pixels` pixels.
 
     Adding a probe of fresh noise, and subtracting a multiple of it, gives two copies whose noise
-    is independent. One is denoised and the other judges. The second estimator has already
-    `learned` so many numbers from these pixels, and Mallows's penalty charges it for them.
+    is independent. One is denoised and the other judges. The second estimator has learned from
+    these pixels, and is charged for its `overfit`, as in Mallows's Cp.
     """
     crops = _some_crops(sample, pixels)
     stronger = _with_probe(sample.crops[0].noise)
@@ -45,8 +45,7 @@ def share_of_second(
         return [float(product.sum(dtype=np.float64)) for product in products]
 
     square, cross = np.sum(team.divide(terms, range(len(crops))), axis=0)
-    judged = sum(usable.sum() for _, usable in crops)
-    cross += learned * judged / max(sum(usable.sum() for usable in sample.usable), 1)
+    cross += overfit * sum(len(tile.values) * usable.sum() for tile, usable in crops)
     risks = square * _SHARES**2 + 2 * cross * _SHARES
     # Correlated noise is both larger in these sums and less exactly known.
     costs = risks / (_TEMPERATURE * sample.crops[0].noise.area ** 2)

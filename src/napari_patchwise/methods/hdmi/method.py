@@ -92,7 +92,15 @@ class HDMI(Method):
         whitening = _whitening(sample.crops[0].noise, len(offsets), self.grid.patch)
         learned = learn(patches, groups, whitening, sizes, self.select_sigma, team)
         history = {"likelihoods": learned.likelihoods, "bic": learned.bic}
-        return learned.mixture.state() | history | {"offsets": offsets}
+        # Overlapping patches share each parameter, and their shifts about double its effect.
+        pixels = max(sum(int(usable.sum()) for usable in sample.usable), 1)
+        overfit = min(2 * learned.mixture.parameters / patches.pieces.values / pixels, 0.5)
+        return (
+            learned.mixture.state() | history | {"offsets": offsets, "overfit": np.array(overfit)}
+        )
+
+    def overfit(self, state: State) -> float:
+        return float(state["overfit"])
 
     def check(self, state: State, samples: int) -> None:
         Mixture.of(state).check(samples * math.prod(self.grid.patch))
