@@ -61,7 +61,8 @@ def main() -> int:
         return subprocess.call([PROGRAMS / "napari-patchwise", "gui", *options.arguments])
     install_debian_packages([*QT_LIBRARIES, "xvfb"])
     install_project("test")
-    return subprocess.call([PROGRAMS / "python", "-m", "pytest", *options.arguments], cwd=ROOT)
+    pytest = [PROGRAMS / "python", "-m", "pytest", "--numprocesses=2", "--dist=loadfile"]
+    return subprocess.call([*pytest, *options.arguments], cwd=ROOT)
 
 
 if __name__ == "__main__":

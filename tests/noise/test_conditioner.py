@@ -70,7 +70,7 @@ def test_stripes_depend_on_neither_tiles_nor_bands(rng, monkeypatch):
     whole = fitted.apply(image).image
     assert_array_equal(whole[100:140, 200:260], 0)
     assert_array_equal(fitted.apply(image, tile=115).image, whole)
-    monkeypatch.setattr(conditioner, "_BAND_PIXELS", 1)
+    monkeypatch.setattr("napari_patchwise.methods.tile._BAND", (1, 100))
     assert len(conditioner.bands(Box.of((1, *image.shape)), 100)) > 1
     assert_array_equal(fitted.apply(image).image, whole)
 
@@ -79,7 +79,7 @@ def test_stripes_depend_on_neither_tiles_nor_bands(rng, monkeypatch):
 def test_bands_do_not_change_the_result(kind, rng, monkeypatch):
     image = np.pad(KINDS[kind](specimen(256), rng)[0], 30)
     whole = pw.denoise(image, pw.NLMeans()).image
-    monkeypatch.setattr(conditioner, "_BAND_PIXELS", 1)
+    monkeypatch.setattr("napari_patchwise.methods.tile._BAND", (1, 100))
     assert_array_equal(pw.denoise(image, pw.NLMeans()).image, whole)
 
 
