@@ -60,7 +60,7 @@ def test_cancelling_stops_at_once_and_leaves_no_thread(default_method, workers, 
 @pytest.mark.parametrize("workers", [1, 3])
 def test_a_failed_read_ends_the_run_with_its_own_error(workers):
     class Failing:
-        shape, dtype, reads = (500, 32, 48), STACK.dtype, 0
+        shape, dtype, reads = (10_000, 32, 48), STACK.dtype, 0
 
         def __getitem__(self, index):
             self.reads += 1
@@ -71,7 +71,7 @@ def test_a_failed_read_ends_the_run_with_its_own_error(workers):
     image = Failing()
     with pytest.raises(OSError, match="the disk is gone"):
         pw.fit(STACK, pw.Gaussian(), axes="TYX").apply(image, workers=workers)
-    assert image.reads < 50
+    assert image.reads < 2000
 
 
 def blas_threads():

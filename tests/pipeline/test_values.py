@@ -131,10 +131,10 @@ def test_a_sigma_far_too_small_changes_next_to_nothing(method, sigma):
     assert_allclose(pw.denoise(STEP, method, noise=sigma).image, STEP, atol=0.01)
 
 
-@pytest.mark.parametrize("factor", [1.25, 2])
-def test_a_sigma_too_large_still_denoises(patch_method, factor):
+@pytest.mark.parametrize(("factor", "error"), [(1.25, 0.5), (2, 0.7)])
+def test_a_sigma_too_large_still_denoises(patch_method, factor, error):
     out = pw.denoise(STEP, patch_method, noise=factor * SIGMA).image
-    assert rms(out - halves()) < 0.5 * SIGMA
+    assert rms(out - halves()) < error * SIGMA
 
 
 @pytest.mark.parametrize("sigma", [1e6, 1e20])

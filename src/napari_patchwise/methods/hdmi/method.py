@@ -79,7 +79,9 @@ class HDMI(Method):
         return self.training_patches and min(max(2**20, 4 * self.training_patches), 2**27)
 
     def fit(self, sample: Sample, team: Team) -> State:
-        offsets = np.mean([crop.values.mean(axis=(1, 2, 3)) for crop in sample.crops], axis=0)
+        # Counted from a typical level, most patches keep all of float32's digits.
+        levels = [np.median(crop.values[..., ::4, ::4], axis=(1, 2, 3)) for crop in sample.crops]
+        offsets = np.median(levels, axis=0)
         patches = Patches.of(sample, self.grid.patch, offsets)
         most = min(len(patches), self.training_patches or len(patches))
         # A covariance needs more patches than it has directions.
@@ -115,6 +117,7 @@ class HDMI(Method):
         # BLAS rounds a row by its place in the matrix, so that must be the same in every tile.
         blocks = grid.blocks(box, tile.image, side=48 * grid.stride[1], whole=True)
         numbers = Box(blocks[0].start, blocks[-1].stop)
+        spread = np.float32(tile.noise.area * mixture.sigma**2)
         best = np.empty(numbers.shape, np.uint8)
 
         def denoise(block: Box) -> tuple[Box, Floats]:
@@ -129,7 +132,10 @@ class HDMI(Method):
             for batch in patches.batches():
                 weighed = mixture.weigh(shapes[batch], levels[batch])
                 noise = mixture.expected_noise(weighed, levels[batch])
-                shares = _explained(weighed.distances, pieces.values)
+                # The distance rounds badly on very bright patches, but is never under the noise's.
+                removed = noise[:, : pieces.values]
+                distances = np.maximum(weighed.distances, np.vecdot(removed, removed) / spread)
+                shares = _explained(distances, pieces.values)
                 if patches.sigmas is not None:
                     shares[: len(starts[batch])] *= patches.sigmas[batch]
                 scatter_noise(noise, shares, starts[batch], pieces, sums, sums[-1].ravel())
