@@ -39,7 +39,7 @@ def _noisy(named, sigma):
 
 
 def other_photographs(sigma):
-    """Grey centres of photographs that ship with scikit-image. No default was chosen on them."""
+    """Grey centres of photographs that ship with scikit-image."""
     from skimage import color, data
 
     def grey(name):
