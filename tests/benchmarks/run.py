@@ -35,7 +35,10 @@ def without_sigma(noisy, sigma):
 
 
 def set12(data, plot=None):
-    same_work = {"NL-Means, 7 and 21": pw.NLMeans(patch_size=7, search_size=21)}
+    same_work = {
+        f"NL-Means, 7 and 21, {kind}": pw.NLMeans(patch_size=7, search_size=21, reprojection=kind)
+        for kind in ("patch", "centre")
+    }
     contenders = PEERS | entries(EFFORTS | OTHERS | same_work | FILTERS)
     contenders["Auto, σ not given"] = without_sigma
     trials = table("Set12, σ = 25", contenders, list(with_white_noise(data, "set12", 25)), 25)

@@ -111,7 +111,10 @@ class NLMeans(Method):
         sums = add_blocks(weigh, centres.split_evenly(_BLOCK), box, team)
         if by_largest:
             sums[-1] += _box_sums(largest, spread)[box.slices(centres)]
-        return Estimate(tile.over(box) + sums[:-1] / (sums[-1] + _LEAST_CENTRAL_WEIGHT))
+        pulls, weights = sums[:-1], sums[-1]
+        weights += _LEAST_CENTRAL_WEIGHT
+        pulls /= weights
+        return Estimate(np.add(tile.over(box), pulls, out=pulls))
 
     def local_kernel(self, tile: Tile, pixel: Shape, state: State) -> tuple[Box, Floats]:
         point = Box.of((1, 1, 1), pixel)

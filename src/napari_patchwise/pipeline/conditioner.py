@@ -57,7 +57,7 @@ class Conditioner:
         """`crops` has some (planes, Y, X) arrays for each colour sample."""
         rows = [_some_rows(sample) for sample in crops]
         finite = [values[np.isfinite(values)] for values in rows]
-        levels = tuple(quantile(values, 0.5) if values.size else 0.0 for values in finite)
+        levels = tuple(quantile(values[::7], 0.5) if values.size else 0.0 for values in finite)
         noisy = [index for index, model in enumerate(noise) if not model.is_noiseless]
         firsts = (next(i for i in noisy if i == n or _is_copy(rows[n], rows[i])) for n in noisy)
         copies = tuple(pair for pair in zip(noisy, firsts, strict=True) if pair[0] != pair[1])
