@@ -90,7 +90,7 @@ def test_the_m_step_gives_weighted_means_and_covariances(model):
 
 
 def plain_denoising(model):
-    """The tapered mean of E[X | Y] over the patches, and the likeliest group of each."""
+    """The tapered, weighted mean of E[X | Y] over the patches, and the likeliest group of each."""
     gaps = model.rows - model.mixture.means[:, None]
     solved = gaps @ np.linalg.inv(model.covariances)
     noise = np.einsum("kn,knp->np", model.posteriors, solved) @ model.noise * model.mixture.sigma**2
@@ -99,10 +99,12 @@ def plain_denoising(model):
     distances = (gaps * solved).sum(axis=2)[best, np.arange(len(best))]
     noise *= np.minimum((values + 4 * math.sqrt(2 * values)) / distances, 1)[:, None] ** 2
     window = math.prod(np.ix_(*(np.sin(np.pi * (np.arange(n) + 0.5) / n) for n in model.patch)))
+    removed = np.linalg.solve(model.covariances, model.noise * model.mixture.sigma**2)
+    weights = 1 / (1 + (values - np.trace(removed, axis1=1, axis2=2)) @ model.posteriors)
     sums, counts = np.zeros((2, *model.tile.values.shape))
-    for corner, row in zip(model.corners, noise, strict=True):
-        sums[under(corner, model.patch)] += window * row.reshape(-1, *model.patch)
-        counts[under(corner, model.patch)] += window
+    for corner, row, weight in zip(model.corners, noise, weights, strict=True):
+        sums[under(corner, model.patch)] += weight * window * row.reshape(-1, *model.patch)
+        counts[under(corner, model.patch)] += weight * window
     return model.tile.values - sums / counts, best.reshape(model.corners[-1] + 1)
 
 

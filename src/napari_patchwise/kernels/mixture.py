@@ -150,14 +150,21 @@ def remove_signal(
 
 @kernel
 def scatter_noise(
-    noise: Floats, shares: Floats, starts: Ints, pieces: Pieces, sums: Floats, corners: Floats
+    noise: Floats,
+    shares: Floats,
+    weights: Floats,
+    starts: Ints,
+    pieces: Pieces,
+    sums: Floats,
+    corners: Floats,
 ) -> None:
-    """Add a share of each row of `noise` to its patch in `sums`, and count it in `corners`."""
+    """Add a weighted share of each row of `noise` to `sums`, and its weight to `corners`."""
     # Far apart in turn: a load that overlaps a recent store stalls.
     for phase in range(16):
         for patch in range(phase, len(starts), 16):
-            scatter(noise, patch, splat(shares[patch], 8), pieces, sums, starts[patch])
-            corners[starts[patch]] += 1
+            factor = splat(shares[patch] * weights[patch], 8)
+            scatter(noise, patch, factor, pieces, sums, starts[patch])
+            corners[starts[patch]] += weights[patch]
 
 
 @kernel

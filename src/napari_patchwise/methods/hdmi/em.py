@@ -16,6 +16,7 @@ _K_MEANS_ROUNDS = 8
 _PATCHES_TO_START = 32_000
 _START_DIRECTIONS = 32
 _START_THRESHOLD = 1.5
+_LEAST_SIGNAL_SHARE = 0.001
 _SMALLEST_GROUP = 8
 
 
@@ -114,8 +115,12 @@ def _start(patches: Patches, groups: int, whitening: Doubles, team: Team) -> Spe
     shapes, levels = patches.gather()
     count, values = len(patches), patches.pieces.values
     white = shapes[:count, :values] @ whitening.astype(np.float32)
-    directions = np.linalg.eigh(white.T @ white)[1][:, -_START_DIRECTIONS:]
-    points = np.sqrt(np.maximum(np.abs(white @ directions) - _START_THRESHOLD, 0))
+    variances, directions = (
+        each[..., -_START_DIRECTIONS:] for each in np.linalg.eigh(white.T @ white / count)
+    )
+    # Directions that hold only noise would split a flat background into many groups.
+    signal_shares = np.maximum(1 - 1 / np.maximum(variances, 1), _LEAST_SIGNAL_SHARE)
+    points = np.sqrt(np.maximum(np.abs(white @ directions) - _START_THRESHOLD, 0) * signal_shares)
     centres = points[:groups]  # the patches come in random order
     for _ in range(_K_MEANS_ROUNDS):
         nearest = np.argmax(points @ centres.T - (centres**2).sum(axis=1) / 2, axis=1)

@@ -138,7 +138,8 @@ class HDMI(Method):
                 shares = _explained(distances, pieces.values)
                 if patches.sigmas is not None:
                     shares[: len(starts[batch])] *= patches.sigmas[batch]
-                scatter_noise(noise, shares, starts[batch], pieces, sums, sums[-1].ravel())
+                weights = 1 / (1 + mixture.errors @ weighed.posteriors)
+                scatter_noise(noise, shares, weights, starts[batch], pieces, sums, sums[-1].ravel())
                 winners.append(weighed.best)
             cover(sums[-1], window_of(grid.patch, tapered=True))
             best[block.slices(numbers)] = np.concatenate(winners)[: len(patches)].reshape(

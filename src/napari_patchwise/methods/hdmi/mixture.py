@@ -86,6 +86,13 @@ class Mixture:
         return np.cumsum(np.r_[0, self.dimensions])
 
     @cached_property
+    def errors(self) -> Floats:
+        """The expected squared error of a denoised patch in each group, over σ²."""
+        kept = 1 - 1 / np.maximum(self.eigenvalues / self.sigma**2, 1)
+        in_subspace = np.arange(kept.shape[1]) < self.dimensions[:, None]
+        return np.sum(kept, axis=1, where=in_subspace).astype(np.float32)
+
+    @cached_property
     def colouring(self) -> NDArray[np.floating]:
         return np.linalg.inv(self.whitening) if self._coloured else self.whitening
 
