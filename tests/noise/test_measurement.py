@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 import napari_patchwise as pw
-from napari_patchwise.kernels.spots import BLUR, RING, restore_spots
+from napari_patchwise.kernels.spots import BLUR, RING, mark_spots, restore_spots
 
 PLANE = (192, 160)
 
@@ -34,6 +34,18 @@ class TestFitToMeasure:
         assert highest_blob < 1
 
 
+class TestVolumes:
+    """At the default effort, which has HDMI in it."""
+
+    def test_a_faint_step_keeps_its_height(self):
+        errors = partial(measurement.errors_in_photons, pw.Auto(), "photomultiplier")
+        assert abs(measurement.region_bias(errors, (12, 96, 160), 0.5, 8)) < 1
+
+    def test_spots_keep_the_light_of_their_outer_planes(self):
+        errors = partial(measurement.errors_in_photons, pw.Auto(), "counting")
+        assert abs(measurement.spot_bias(errors, (12, 96, 96), 500, 5 * 500**0.5 + 13)) < 0.05
+
+
 @pytest.mark.parametrize("photons", [500, 50_000, 5_000_000])
 def test_a_nearly_clean_image_is_not_made_worse(photons):
     assert measurement.gain_db(errors_of("camera"), (192, 192), photons) > 0
@@ -56,6 +68,6 @@ def test_restoring_spots_follows_its_equations():
     expected = weights * np.tensordot(sliding_window_view(residual, (5, 5)), soften)
 
     found = np.zeros(expected.shape, np.float32)
-    restore_spots(noisy, residual, 0.24, found)
+    restore_spots(mark_spots(noisy, 0.24), residual, found)
     assert 0.02 < (weights > 0).mean() < 0.6
     np.testing.assert_allclose(found, expected, atol=1e-5)

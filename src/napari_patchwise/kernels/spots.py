@@ -22,16 +22,23 @@ _FAINTEST, _RAMP = np.float32(4.5), np.float32(1.5)
 
 
 @kernel
-def restore_spots(noisy: Floats, residual: Floats, sigma: float, estimate: Floats) -> None:
-    """Add the softened `residual` to the plane `estimate` around each spot of `noisy`.
+def mark_spots(noisy: Floats, sigma: float) -> Floats:
+    """Weights from 0 to 1 around each spot, for the plane `noisy` within its margin.
 
-    Both reach beyond `estimate` by their margins. `sigma` is the noise of a spot's height.
+    `sigma` is the noise of a spot's height.
     """
+    height, width = noisy.shape
     weights = _spot_weights(_blurred(noisy), np.float32(sigma))
+    return weights[8 : 8 + height - 2 * NOISY_MARGIN, 8 : 8 + width - 2 * NOISY_MARGIN]
+
+
+@kernel
+def restore_spots(weights: Floats, residual: Floats, estimate: Floats) -> None:
+    """Add the softened `residual`, which reaches further by its margin, times `weights`."""
     height, width = estimate.shape
     side = len(residual) - height + 1  # were it a constant, every pixel would get the sum
     for y in range(height):
-        row = weights[y + 8, 8:]
+        row = weights[y]
         for x in range(width):
             if row[x] > 0:
                 light = np.float32(0)

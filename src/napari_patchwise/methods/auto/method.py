@@ -112,41 +112,49 @@ class Auto(Method):
         values, *others = self._estimates(tile, wide, state, team.part(0.97))
         for other in others:
             values += np.float32(state["share"]) * (other - values)
-        return Estimate(keep_spots(tile, tile.holding(values, wide), box, team.part(0.03)))
+        planes = int(self.patch_depth != 1)
+        return Estimate(keep_spots(tile, tile.holding(values, wide), box, planes, team.part(0.03)))
 
     def _estimates(self, tile: Tile, box: Box, state: State, team: Team) -> list[Floats]:
         """The estimate by patch groups, then HDMI's if this effort has one."""
-        colours, other, estimates = state.get("colours"), None, []
+        colours, other = state.get("colours"), None
         if mixture := self._mixture:
             learned = _of_mixture(state)
             wide = box.grown(scales.MERGE_HALO).grown(halo_of(self._passes(0)[1:]))
             wide = wide.within(tile.image).within(tile.box)
             other = tile.holding(mixture.apply(tile, wide, learned, team.part(0.2)).values, wide)
-            estimates, team = [other.over(box)], team.part(0.8)
+            team = team.part(0.8)
         if colours is None:
-            return [self._denoise(tile, box, 0, team, other).values, *estimates]
+            return [estimate.values for estimate in self._denoise(tile, box, 0, team, other)]
         other = other and rotated(other, colours)
-        components = self._denoise(rotated(tile, colours), box, 0, team, other)
-        return [mixed(components.values, colours.T), *estimates]
+        estimates = self._denoise(rotated(tile, colours), box, 0, team, other)
+        return [mixed(components.values, colours.T) for components in estimates]
 
     def _denoise(
         self, noisy: Tile, box: Box, scale: int, team: Team, other: Tile | None = None
-    ) -> Tile:
+    ) -> list[Tile]:
+        """Estimates by patch groups, and by `other`, each completed from the coarser scales.
+
+        HDMI needs those too: it flattens a faint step, which would shift the means of regions.
+        """
+        others = [other] if other else []
         if scale + 1 == self.scales:
-            return refine(noisy, box, self._passes(scale), team, other)
+            fine = refine(noisy, box, self._passes(scale), team, other)
+            return [fine, *(each.holding(each.over(box), box) for each in others)]
         wide = box.grown(scales.MERGE_HALO).within(noisy.image)
         wanted, image = scales.coarse_box(box, noisy.image), scales.halved_box(noisy.image)
 
         def at_half_the_size() -> Tile:
             held = wanted.grown(self._halo(scale + 1)).within(image)
             halved = scales.halve(noisy, held, team.part(0.02))
-            return self._denoise(halved, wanted, scale + 1, team.part(0.2))
+            return self._denoise(halved, wanted, scale + 1, team.part(0.2))[0]
 
         fine, coarse = team.both(
             lambda: refine(noisy, wide, self._passes(scale), team.part(0.75), other),
             at_half_the_size,
         )
-        return scales.merge(fine, coarse, box, self._schedule.gate, team.part(0.03))
+        gate, team = self._schedule.gate, team.part(0.03)
+        return [scales.merge(each, coarse, box, gate, team) for each in (fine, *others)]
 
     def _halo(self, scale: int) -> Shape:
         own = halo_of(self._passes(scale))

@@ -6,7 +6,14 @@ import numpy as np
 
 from napari_patchwise.box import Box
 from napari_patchwise.kernels.jit import Floats
-from napari_patchwise.kernels.spots import BLUR, NOISY_MARGIN, RESIDUAL_MARGIN, RING, restore_spots
+from napari_patchwise.kernels.spots import (
+    BLUR,
+    NOISY_MARGIN,
+    RESIDUAL_MARGIN,
+    RING,
+    mark_spots,
+    restore_spots,
+)
 from napari_patchwise.methods.tile import Tile, TileNoise, bands, join_blocks
 from napari_patchwise.team import Team
 
@@ -14,19 +21,29 @@ SPOT_HALO = (0, RESIDUAL_MARGIN, RESIDUAL_MARGIN)
 """How far `keep_spots` looks in the estimate."""
 
 
-def keep_spots(noisy: Tile, estimate: Tile, box: Box, team: Team) -> Floats:
-    """`box` of the estimate, with what was removed around each spot put back, softened."""
-    sigma = _height_noise(noisy.noise)
+def keep_spots(noisy: Tile, estimate: Tile, box: Box, planes: int, team: Team) -> Floats:
+    """`box` of the estimate, with what was removed around each spot put back, softened.
 
-    def work(block: Box) -> Floats:
-        wide, near = block.grown((0, NOISY_MARGIN, NOISY_MARGIN)), block.grown(SPOT_HALO)
-        values, residual = estimate.cut(block), noisy.cut(near) - estimate.cut(near)
-        for planes in zip(noisy.cut(wide), residual, values, strict=True):
-            for plane, removed, out in zip(*planes, strict=True):
-                restore_spots(plane, removed, sigma, out)
+    A spot also counts in `planes` planes either way, where it is too faint to be found.
+    """
+    sigma, deep = _height_noise(noisy.noise), box.grown((planes, 0, 0)).within(noisy.image)
+
+    def find(block: Box) -> Floats:
+        wide = noisy.cut(block.grown((0, NOISY_MARGIN, NOISY_MARGIN)))
+        return np.array([[mark_spots(plane, sigma) for plane in sample] for sample in wide])
+
+    found = noisy.holding(join_blocks(find, bands(deep), deep, team.part(0.5)), deep)
+
+    def restore(block: Box) -> Floats:
+        near, values = block.grown(SPOT_HALO), estimate.cut(block)
+        residuals = noisy.cut(near) - estimate.cut(near)
+        marks = found.cut(block.grown((planes, 0, 0)))
+        for sample, z in np.ndindex(values.shape[:2]):
+            weights = marks[sample, z : z + 2 * planes + 1].max(axis=0)
+            restore_spots(weights, residuals[sample, z], values[sample, z])
         return values
 
-    return join_blocks(work, bands(box), box, team)
+    return join_blocks(restore, bands(box), box, team.part(0.5))
 
 
 @lru_cache(maxsize=64)
