@@ -71,7 +71,7 @@ _PLANE: dict[Effort, Schedule] = {
         2**16,
     ),
 }
-_VOLUME_START = Step(6, 6, 4, 24, 1.1, 1)
+_VOLUME_COARSE = (Step(8, 4, 4, 32, 1.1, 1), Step(6, 6, 4, 64, 0.85, 0.4), Step(5, 5, 4, 64, 0.23))
 _VOLUME: dict[Effort, Schedule] = {
     "fast": Schedule(
         (Step(6, 6, 4, 16, 1.12, 1), Step(4, 4, 4, 32, 0.85)),
@@ -79,17 +79,17 @@ _VOLUME: dict[Effort, Schedule] = {
         0.08,
     ),
     "balanced": Schedule(
-        (_VOLUME_START, Step(5, 5, 4, 64, 0.75, 0.55), Step(4, 4, 4, 64, 0.19)),
-        (_VOLUME_START, Step(4, 4, 4, 64, 0.8, 0.4), Step(3, 3, 4, 64, 0.22)),
-        0.055,
-        HDMI(stride=2, groups=20, training_patches=50_000, iterations=3),
+        (Step(6, 6, 4, 24, 1.1, 1), Step(5, 5, 4, 64, 0.75, 0.55), Step(4, 4, 4, 64, 0.19)),
+        _VOLUME_COARSE,
+        0.045,
+        HDMI(stride=2, groups=10, training_patches=50_000, iterations=3),
         2**16,
     ),
     "best": Schedule(
         (Step(8, 4, 4, 32, 1.1, 1), Step(6, 6, 4, 64, 0.75, 0.55), Step(5, 5, 4, 64, 0.19)),
-        (Step(8, 4, 4, 32, 1.1, 1), Step(5, 5, 4, 64, 0.8, 0.4), Step(4, 4, 4, 64, 0.22)),
-        0.055,
-        HDMI(stride=2, iterations=4),
+        _VOLUME_COARSE,
+        0.045,
+        HDMI(stride=1, groups=20, iterations=4),
         2**17,
     ),
 }
