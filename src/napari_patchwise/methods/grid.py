@@ -37,12 +37,7 @@ class Grid:
 
         `whole` adds the other patches that these blocks have in the whole image.
         """
-        overlapping = Box(
-            tuple(
-                (a - w) // s + 1 for a, w, s in zip(box.start, self.patch, self.stride, strict=True)
-            ),
-            tuple(-(-b // s) for b, s in zip(box.stop, self.stride, strict=True)),
-        )
+        overlapping = self._overlapping(box)
         everything = self._all(image)
         # Equal blocks, and at least two along an axis, keep all workers busy on a small image.
         counts = [max(-(-n // side), 1 + (n >= _LEAST_SPLIT)) for n in image.shape[1:]]
@@ -52,6 +47,12 @@ class Grid:
             before, after = np.array(overlapping) * [[1], [-1]] % (1, *cell)
             overlapping = overlapping.grown(before.tolist(), after.tolist())
         return overlapping.within(everything).split_on_grid((planes, *cell))
+
+    def overlaps(self, block: Box, box: Box) -> NDArray[np.bool_]:
+        """For each patch of a block in turn, whether it overlaps `box`."""
+        found = np.zeros(block.shape, np.bool_)
+        found[self._overlapping(box).within(block).slices(block)] = True
+        return found.ravel()
 
     def around(self, box: Box, image: Box) -> list[NDArray[np.int64]]:
         """Along each axis, the number of the patch that is most nearly centred on each pixel."""
@@ -68,6 +69,14 @@ class Grid:
         """The flat index of the first pixel of each patch of a block, in an array of `held`."""
         corner = tuple(a - b for a, b in zip(self.pixels(block).start, held.start, strict=True))
         return _starts(block.shape, self.stride, corner, held.shape)
+
+    def _overlapping(self, box: Box) -> Box:
+        return Box(
+            tuple(
+                (a - w) // s + 1 for a, w, s in zip(box.start, self.patch, self.stride, strict=True)
+            ),
+            tuple(-(-b // s) for b, s in zip(box.stop, self.stride, strict=True)),
+        )
 
     def _all(self, image: Box) -> Box:
         sizes = zip(image.shape, self.patch, self.stride, strict=True)

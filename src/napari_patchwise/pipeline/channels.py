@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_patchwise.box import Box, Shape
 from napari_patchwise.kernels.jit import Floats
@@ -37,14 +39,14 @@ class ChannelFit:
             return (0, 0, 0)
         return self.conditioner.halo(self.method.halo(self.state))
 
-    def denoise(self, raw: Floats, held: Box, image: Box, box: Box, team: Team) -> Estimate:
+    def denoise(self, raw: NDArray[Any], held: Box, image: Box, box: Box, team: Team) -> Estimate:
         """Denoise `box` in image units, from the raw values of `held`: the box and its halo."""
         conditioner, inner = self.conditioner, (slice(None), *box.slices(held))
         if not conditioner.noisy_samples:
             # One flat group, and no Monte Carlo error.
             types = self.method.map_types().items()
             maps = {name: np.full(box.shape, name == "cluster", kind) for name, kind in types}
-            return Estimate(raw[inner].copy(), maps)
+            return Estimate(raw[inner].astype(np.float32), maps)
         own = [
             (copy, source)
             for copy, source in conditioner.copies
@@ -61,7 +63,7 @@ class ChannelFit:
             estimate.values[copy] = result.values[source]
         return estimate
 
-    def _denoise(self, raw: Floats, held: Box, image: Box, box: Box, team: Team) -> Estimate:
+    def _denoise(self, raw: NDArray[Any], held: Box, image: Box, box: Box, team: Team) -> Estimate:
         conditioner, method = self.conditioner, self.method
         tile, kept = conditioner.forward(raw, held, image, team.part(0), even=not method.is_linear)
         estimate = method.apply(tile, box, self.state, team)

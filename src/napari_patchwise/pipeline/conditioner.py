@@ -105,7 +105,13 @@ class Conditioner:
         return (of_method[0], *(max(width + near, marks) for width in of_method[1:]))
 
     def forward(
-        self, raw: Floats, box: Box, image: Box, team: Team | None = None, *, even: bool = True
+        self,
+        raw: NDArray[Any],
+        box: Box,
+        image: Box,
+        team: Team | None = None,
+        *,
+        even: bool = True,
     ) -> tuple[Tile, Marks]:
         """Return the tile for (samples, Z, Y, X) values, and the pixels of it to put back.
 
@@ -128,7 +134,7 @@ class Conditioner:
 
     def _plane(self, sample: int, raw: Floats, corner: Shape, even: bool) -> tuple[Floats, Marks]:
         stabiliser, (_, sigmas) = self.stabilisers[sample], self._split_noise[sample]
-        raw = np.require(raw, requirements=("C", "W"))  # one type, so one compilation
+        raw = np.require(raw, np.float32, ("C", "W"))  # one type, so one compilation
         unit, kept = _stabilised(stabiliser, raw)
         gaps = kept.copy()
         mark_flat(raw, self.flat_side, kept)

@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_patchwise.box import Box
-from napari_patchwise.kernels.jit import Floats
 
 Image = Any
 """An array with a shape, a dtype and slicing: numpy, a memory map, zarr or dask. Or a pyramid."""
@@ -34,9 +34,14 @@ def is_lazy(image: Image) -> bool:
     return hasattr(image, "__dask_graph__") and image.__dask_graph__() is not None
 
 
-def read(image: Image, box: Box) -> Floats:
-    """The values in `box`. They may be the image's own memory: never write to them."""
+def read(image: Image, box: Box, *, compact: bool = False) -> NDArray[Any]:
+    """The values in `box` as float32 or, if `compact`, in the image's narrower type.
+
+    They may be the image's own memory: never write to them.
+    """
     values = np.asarray(image[box.slices()])
+    if compact and values.itemsize < 4:
+        return values
     try:
         with np.errstate(over="raise"):
             return values.astype(np.float32, copy=False)

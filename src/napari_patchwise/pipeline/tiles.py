@@ -73,15 +73,14 @@ def denoise_region(
     source = Box.of(layout.shape)
     if is_lazy(image):  # one read, as every tile would compute its chunks again
         source = whole.grown(layout.per_axis(halo, outer=0, samples=0)).within(source)
-        image = read(image, source)
+        image = read(image, source, compact=True)
 
     def denoise_tile(job: tuple[list[Frame], Box], team: Team) -> int:
         frames, box = job
         fit = fits[layout.channels_of(frames[0])[0]]
         held = box.grown(fit.halo).within(layout.extent)
-        raws = [
-            layout.as_tile(read(image, _within(layout.box_of(f, held), source))) for f in frames
-        ]
+        parts = (_within(layout.box_of(frame, held), source) for frame in frames)
+        raws = [layout.as_tile(read(image, part, compact=True)) for part in parts]
         raw = raws[0] if len(raws) == 1 else np.concatenate(raws, axis=1)
         stacked = (b.grown((0, 0, 0), (len(raws) - 1, 0, 0)) for b in (held, layout.extent, box))
         held, extent, inner = stacked

@@ -1,5 +1,6 @@
 """Auto's settings, and its work on a tile."""
 
+import math
 from typing import ClassVar, Self
 
 import numpy as np
@@ -31,6 +32,8 @@ _HERBRETEAU_KERVRANN = (
     "for Single-Image Denoising, IEEE Transactions on Image Processing 33, 2024"
 )
 _SMALLEST_COARSE_SIDE = 24
+# A larger tile keeps all workers busy at one scale, and would hold too much at two.
+_MOST_PIXELS_SIDE_BY_SIDE = 2**21
 _MIXTURE = "mixture."
 
 
@@ -149,10 +152,13 @@ class Auto(Method):
             halved = scales.halve(noisy, held, team.part(0.02))
             return self._denoise(halved, wanted, scale + 1, team.part(0.2))[0]
 
-        fine, coarse = team.both(
-            lambda: refine(noisy, wide, self._passes(scale), team.part(0.75), other),
-            at_half_the_size,
-        )
+        def at_full_size() -> Tile:
+            return refine(noisy, wide, self._passes(scale), team.part(0.75), other)
+
+        if math.prod(wide.shape) > _MOST_PIXELS_SIDE_BY_SIDE:
+            coarse, fine = at_half_the_size(), at_full_size()
+        else:
+            fine, coarse = team.both(at_full_size, at_half_the_size)
         gate, team = self._schedule.gate, team.part(0.03)
         return [scales.merge(each, coarse, box, gate, team) for each in (fine, *others)]
 

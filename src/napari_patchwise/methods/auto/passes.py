@@ -43,11 +43,13 @@ def refine(
         wanted = box.grown(halo_of(passes[index + 1 :])).within(noisy.image)
         values = current.over(wanted)
         noise = _noise(current, pilot, guide, wanted, step, team.part(1 / len(passes)))
-        guide = pilot = noisy.holding(values - noise, wanted)
+        is_partial = step.keep < 1 and index + 1 < len(passes)
+        cleaned = np.subtract(values, noise, out=None if is_partial else noise)
+        guide = pilot = noisy.holding(cleaned, wanted)
         if other is not None and index == 0:
             np.add(pilot.values, other.over(wanted), out=pilot.values)
             np.divide(pilot.values, 2, out=pilot.values)
-        if step.keep < 1 and index + 1 < len(passes):
+        if is_partial:
             noise *= np.float32(1 - step.keep)
             guide = current = noisy.holding(np.subtract(values, noise, out=noise), wanted)
     assert pilot is not None

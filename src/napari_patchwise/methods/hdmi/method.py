@@ -128,8 +128,9 @@ class HDMI(Method):
             pieces = pieces_of((len(values), *grid.patch), values.shape, tapered=True)
             shapes, levels = patches.gather()
             sums = np.zeros((len(values) + 1, *reached.shape), np.float32)
-            winners = []
-            for batch in patches.batches():
+            winners = np.zeros(len(shapes), np.uint8)
+            is_needed = grid.overlaps(block, box)
+            for batch in filter(lambda batch: is_needed[batch].any(), patches.batches()):
                 weighed = mixture.weigh(shapes[batch], levels[batch])
                 noise = mixture.expected_noise(weighed, levels[batch])
                 # The distance rounds badly on very bright patches, but is never under the noise's.
@@ -140,19 +141,19 @@ class HDMI(Method):
                     shares[: len(starts[batch])] *= patches.sigmas[batch]
                 weights = 1 / (1 + mixture.errors @ weighed.posteriors)
                 scatter_noise(noise, shares, weights, starts[batch], pieces, sums, sums[-1].ravel())
-                winners.append(weighed.best)
+                winners[batch] = weighed.best
             cover(sums[-1], window_of(grid.patch, tapered=True))
-            best[block.slices(numbers)] = np.concatenate(winners)[: len(patches)].reshape(
-                block.shape
-            )
+            best[block.slices(numbers)] = winners[: len(patches)].reshape(block.shape)
             return reached, sums
 
         sums = add_blocks(denoise, blocks, box, team)
+        noise = sums[:-1] / sums[-1]
+        del sums  # the maps need the room
         around = zip(grid.around(box, tile.image), numbers.start, strict=True)
         groups = best[np.ix_(*(indices - first for indices, first in around))]
         dimensions = mixture.dimensions.astype(np.uint16)[groups]
         maps: dict[str, NDArray[Any]] = {"cluster": groups + 1, "dimension": dimensions}
-        return Estimate(tile.over(box) - sums[:-1] / sums[-1], maps)
+        return Estimate(np.subtract(tile.over(box), noise, out=noise), maps)
 
     @property
     def grid(self) -> Grid:
