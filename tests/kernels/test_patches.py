@@ -40,9 +40,10 @@ def test_patches_and_their_weights_are_added_back(patch, tapered):
     rng, window = np.random.default_rng(0), window_of(patch, tapered)
     rows, shares = rng.random((31, pieces.values + 8), np.float32), rng.random(31, np.float32)
     sums, expected = np.zeros((2, 3, *BLOCK[1:]), np.float32)
-    for corner, row in zip(corners, rows[:, :-8] * shares[:, None], strict=True):
-        values = np.r_[row.reshape(2, *patch), np.ones((1, *patch))]
+    weights = rng.random(31, np.float32)
+    for corner, row, weight in zip(corners, rows[:, :-8] * shares[:, None], weights, strict=True):
+        values = weight * np.r_[row.reshape(2, *patch), np.ones((1, *patch))]
         expected[under(corner, patch)] += values * math.prod(np.ix_(*window))
-    scatter_noise(rows, shares, starts, pieces, sums, sums[-1].ravel())
+    scatter_noise(rows, shares, weights, starts, pieces, sums, sums[-1].ravel())
     cover(sums[-1], window)
     assert_allclose(sums, expected, atol=1e-5)

@@ -103,7 +103,7 @@ def _number_at(tiff: tifffile.TiffFile, offset: int | None, layout: str) -> int:
 
 def _images(tiff: tifffile.TiffFile) -> list[Any]:
     """The series that are not thumbnails."""
-    return [series for series in tiff.series if not series.keyframe.is_reduced] or tiff.series
+    return [series for series in tiff.series if not series.keyframe.is_reduced] or list(tiff.series)
 
 
 def _axes(tiff: tifffile.TiffFile, series: Any) -> str:

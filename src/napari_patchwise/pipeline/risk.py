@@ -164,7 +164,7 @@ class Trial:
 
     def error(self, estimate: Floats, passed: Floats) -> ErrorEstimate:
         """Stein's unbiased estimate."""
-        count = max(np.count_nonzero(np.isfinite(self.raw)), 1)
+        count = max(int(np.count_nonzero(np.isfinite(self.raw))), 1)
         removed, through, noise = (
             float(term.sum(dtype=np.float64) / count)
             for term in (np.square(self.removed(estimate)), passed, self.variance)

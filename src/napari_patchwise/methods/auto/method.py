@@ -125,8 +125,8 @@ class Auto(Method):
             learned = _of_mixture(state)
             wide = box.grown(scales.MERGE_HALO).grown(halo_of(self._passes(0)[1:]))
             wide = wide.within(tile.image).within(tile.box)
-            other = tile.holding(mixture.apply(tile, wide, learned, team.part(0.2)).values, wide)
-            team = team.part(0.8)
+            other = tile.holding(mixture.apply(tile, wide, learned, team.part(0.4)).values, wide)
+            team = team.part(0.6)
         if colours is None:
             return [estimate.values for estimate in self._denoise(tile, box, 0, team, other)]
         other = other and rotated(other, colours)

@@ -139,7 +139,7 @@ class HDMI(Method):
                 shares = _explained(distances, pieces.values)
                 if patches.sigmas is not None:
                     shares[: len(starts[batch])] *= patches.sigmas[batch]
-                weights = 1 / (1 + mixture.errors @ weighed.posteriors)
+                weights = np.reciprocal(1 + mixture.errors @ weighed.posteriors)
                 scatter_noise(noise, shares, weights, starts[batch], pieces, sums, sums[-1].ravel())
                 winners[batch] = weighed.best
             cover(sums[-1], window_of(grid.patch, tapered=True))
@@ -177,4 +177,4 @@ def _whitening(noise: TileNoise, samples: int, patch: Shape) -> Doubles:
     pixels = np.argwhere(np.ones(patch))
     variances, vectors = np.linalg.eigh(noise.correlation(pixels[:, None] - pixels))
     one_sample = vectors / np.sqrt(np.maximum(variances, _LEAST_NOISE_VARIANCE)) @ vectors.T
-    return np.kron(np.eye(samples), one_sample)
+    return np.kron(np.eye(samples), one_sample).astype(np.float64)
