@@ -19,7 +19,8 @@ T = TypeVar("T")
 COMPILING = "Compiling (first use only)"
 _POLL_MILLISECONDS = 10
 # Each report has the whole window composed again, which is slow with no graphics card.
-_REPORT_SECONDS = 0.5
+# So the longer a task has run, the rarer they come.
+_FIRST_REPORT_SECONDS, _LAST_REPORT_SECONDS = 0.4, 1.5
 _OURS = "napari_patchwise"
 
 
@@ -96,7 +97,7 @@ class Worker(QObject):
         super().__init__(parent)
         self._running: _Task | None = None
         self._wanted: tuple[_Task, Callable[[Any], object]] | None = None
-        self._next_report = 0.0
+        self._next_report, self._interval = 0.0, _FIRST_REPORT_SECONDS
         self._timer = QTimer(self)
         self._timer.setInterval(_POLL_MILLISECONDS)
         self._timer.timeout.connect(self._poll)
@@ -114,7 +115,8 @@ class Worker(QObject):
         warnings.filterwarnings("always", category=UserWarning, module=_OURS, append=True)
         if self._running:
             self._running.cancelled = True
-        self._wanted, self._next_report = (_Task(work), on_done), 0.0
+        self._wanted = (_Task(work), on_done)
+        self._next_report, self._interval = 0.0, _FIRST_REPORT_SECONDS
         self.busy_changed.emit(True)
         self._timer.start()
         self._launch()
@@ -144,7 +146,8 @@ class Worker(QObject):
                 self._wanted = None
                 self._deliver(task, on_done)
             elif time.monotonic() >= self._next_report:
-                self._next_report = time.monotonic() + _REPORT_SECONDS
+                self._next_report = time.monotonic() + self._interval
+                self._interval = min(1.25 * self._interval, _LAST_REPORT_SECONDS)
                 fraction, stage = task.state
                 self.progressed.emit(fraction, COMPILING if _compilations.count else stage)
         self._launch()
