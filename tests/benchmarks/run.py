@@ -115,13 +115,14 @@ def draw(trials, path):
     for name, found in sorted(shown.items(), key=lambda item: item[1].wall):
         point = found.wall, found.psnr
         axes.plot(*point, *(["s"] if name in PEERS else ["o"]), c="grey" if name in PEERS else "C0")
-        axes.annotate(name, point, (5, -10), textcoords="offset points", size=8)
+        offset, side = ((5, -10), "left") if name in PEERS else ((-4, 5), "right")
+        axes.annotate(name, point, offset, textcoords="offset points", size=8, ha=side)
         if name not in PEERS and found.psnr > highest:
             front, highest = [*front, point], found.psnr
     axes.plot(*zip(*front, strict=True), c="C0", alpha=0.4)
     axes.set(xscale="log", xlabel="Wall time for Set12, s", ylabel="PSNR at σ = 25, dB")
     axes.set_title("napari-patchwise (blue) and its peers (grey)", size=10)
-    axes.margins(x=0.1)
+    axes.margins(x=0.12, y=0.08)
     axes.figure.savefig(path, dpi=110)
 
 
