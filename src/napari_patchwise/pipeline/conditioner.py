@@ -57,6 +57,7 @@ class Conditioner:
         """`crops` has some (planes, Y, X) arrays for each colour sample."""
         rows = [_some_rows(sample) for sample in crops]
         finite = [values[np.isfinite(values)] for values in rows]
+        # A stand-in need not be exact, and sorting all the rows shows in a small run.
         levels = tuple(quantile(values[::7], 0.5) if values.size else 0.0 for values in finite)
         noisy = [index for index, model in enumerate(noise) if not model.is_noiseless]
         firsts = (next(i for i in noisy if i == n or _is_copy(rows[n], rows[i])) for n in noisy)
@@ -132,7 +133,9 @@ class Conditioner:
         list(team.map(condition, parts) if team else map(condition, parts))
         return Tile(values, box, image, self.tile_noise), kept
 
-    def _plane(self, sample: int, raw: Floats, corner: Shape, even: bool) -> tuple[Floats, Marks]:
+    def _plane(
+        self, sample: int, raw: NDArray[Any], corner: Shape, even: bool
+    ) -> tuple[Floats, Marks]:
         stabiliser, (_, sigmas) = self.stabilisers[sample], self._split_noise[sample]
         raw = np.require(raw, np.float32, ("C", "W"))  # one type, so one compilation
         unit, kept = _stabilised(stabiliser, raw)
