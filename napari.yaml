@@ -30,7 +30,8 @@ contributions:
       python_name: napari_patchwise.viewer.opening:get_reader
   readers:
     - command: napari-patchwise.read
-      filename_patterns: ["*.zarr", "*.nd2", "*.czi"]
+      filename_patterns: ["*.zarr", "*.ome", "*.nd2", "*.czi", "*.lif", "*.dv", "*.r3d", "*.mrc", "*.mrcs", "*.rec",
+        "*.st", "*.ali", "*.h5", "*.hdf5", "*.ims", "*.oib", "*.oif", "*.oir"]
       accepts_directories: true
   widgets:
     - command: napari-patchwise.auto

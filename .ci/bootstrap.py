@@ -2,6 +2,7 @@
 
 python .ci/bootstrap.py demo [IMAGE]
 python .ci/bootstrap.py test [PYTEST ARGUMENTS]
+python .ci/bootstrap.py lowest [PYTEST ARGUMENTS]    the tests, on the oldest libraries allowed
 """
 
 import argparse
@@ -15,6 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+LOWEST = ROOT / ".venv-lowest" / PROGRAMS.name
 QT_LIBRARIES = """
     fonts-dejavu-core libdbus-1-3 libegl1 libfontconfig1 libgl1 libgl1-mesa-dri libglib2.0-bin
     libglx-mesa0 libxcb-cursor0 libxcb-icccm4 libxcb-image0 libxcb-keysyms1 libxcb-randr0
@@ -50,9 +52,17 @@ def install_project(extra: str) -> None:
     stamp.write_bytes(declared)
 
 
+def install_lowest() -> None:
+    """Install the oldest release of each direct dependency, which pip cannot choose."""
+    venv.create(LOWEST.parent, clear=True, with_pip=True, symlinks=os.name != "nt")
+    subprocess.run([LOWEST / "python", "-m", "pip", "install", "--quiet", "uv"], check=True)
+    uv = [LOWEST / "uv", "pip", "install", "--python", LOWEST.parent, "--resolution=lowest-direct"]
+    subprocess.run([*uv, "--editable", ".[test]"], cwd=ROOT, check=True)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("task", choices=["demo", "test"])
+    parser.add_argument("task", choices=["demo", "test", "lowest"])
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="an image, or pytest's options")
     options = parser.parse_args()
     if options.task == "demo":
@@ -60,8 +70,12 @@ def main() -> int:
         install_project("all")
         return subprocess.call([PROGRAMS / "napari-patchwise", "gui", *options.arguments])
     install_debian_packages([*QT_LIBRARIES, "xvfb"])
-    install_project("test")
-    pytest = [PROGRAMS / "python", "-m", "pytest", "--numprocesses=2", "--dist=loadfile"]
+    if options.task == "lowest":
+        install_lowest()
+    else:
+        install_project("test")
+    programs = LOWEST if options.task == "lowest" else PROGRAMS
+    pytest = [programs / "python", "-m", "pytest", "--numprocesses=2", "--dist=loadfile"]
     return subprocess.call([*pytest, *options.arguments], cwd=ROOT)
 
 

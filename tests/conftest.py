@@ -1,5 +1,9 @@
+import shlex
+
 import numpy as np
 import pytest
+
+from napari_patchwise.cli import main
 
 
 @pytest.fixture
@@ -20,3 +24,14 @@ def home(tmp_path, monkeypatch):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(tmp_path))
     return tmp_path
+
+
+@pytest.fixture
+def command(capsys):
+    def run(line, status=0):
+        actual = main(shlex.split(line))
+        printed = capsys.readouterr()
+        assert actual == status, printed.err
+        return printed.out + printed.err
+
+    return run

@@ -1,3 +1,4 @@
+from .core.progress import Cancelled as Cancelled
 from .methods import HDMI as HDMI
 from .methods import Auto as Auto
 from .methods import Bilateral as Bilateral
@@ -15,4 +16,3 @@ from .pipeline.result import Result as Result
 from .pipeline.risk import estimate_error as estimate_error
 from .pipeline.run import denoise as denoise
 from .pipeline.run import fit as fit
-from .team import Cancelled as Cancelled

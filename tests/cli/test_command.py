@@ -33,17 +33,6 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.fixture
-def command(capsys):
-    def run(line, status=0):
-        actual = main(shlex.split(line))
-        printed = capsys.readouterr()
-        assert actual == status, printed.err
-        return printed.out + printed.err
-
-    return run
-
-
 def names(folder):
     return sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*.*"))
 
@@ -91,7 +80,8 @@ def test_bad_files_are_named_and_the_others_finish(command, folder):
     assert "absent.tif does not exist" in printed
     assert "cut.tif is truncated or corrupt" in printed
     assert "mask.tif: The image is boolean" in printed
-    assert "3 failed, 2 written" in printed
+    assert "notes.txt: skipped, not of a known kind" in printed
+    assert "3 failed, 2 written, 1 skipped" in printed
     assert names(folder / "out") == ["a.tif", "b.tif"]
 
 
@@ -163,7 +153,7 @@ def test_numbered_planes_become_one_stack(command, folder):
     expected = pw.denoise(data, METHOD, axes="ZYX").image
     for output in ("one.ome.zarr", "out/cell.tif"):
         np.testing.assert_allclose(io.open_image(output).data, expected, atol=0.01)
-    assert "give a folder" in command(f"{QUICK} in -o both.tif", status=1)
+    assert "Give a folder" in command(f"{QUICK} in -o both.tif", status=1)
 
 
 def test_a_stack_with_an_absent_plane_is_not_written(command, folder):

@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and its reference is current."""
 
+import doctest
 import re
 import runpy
 from pathlib import Path
@@ -61,3 +62,21 @@ def test_the_reference_lists_every_public_name():
     page = (ROOT / "docs/reference.md").read_text("utf-8")
     names = [f"pw.{name}" for name in pw.__all__] + [f"io.{name}" for name in io.__all__]
     assert not [name for name in names if not re.search(rf"`{name}\b", page)]
+
+
+def public_objects():
+    modules = (pw, io)
+    return {
+        f"{module.__name__}.{name}": getattr(module, name)
+        for module in modules
+        for name in module.__all__
+    }
+
+
+@pytest.mark.parametrize("name", [name for name in public_objects() if ".io." in name])
+def test_docstring_examples_run(name, home, monkeypatch):
+    monkeypatch.chdir(home)
+    runner = doctest.DocTestRunner()
+    for test in doctest.DocTestFinder().find(public_objects()[name], name, globs={}):
+        runner.run(test)
+    assert not runner.failures

@@ -12,7 +12,7 @@ import zarr
 from PIL import Image
 
 from napari_patchwise import io
-from napari_patchwise.io import write_tiff
+from napari_patchwise.io.formats.tiff import write as write_tiff
 
 NAMES = ('GFP <a href="x">&amp;', "核: 'DAPI'")
 VOXEL = {"Z": 0.3, "Y": 0.1, "X": 0.125}

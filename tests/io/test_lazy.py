@@ -1,6 +1,8 @@
 """Lazy results give the pixels of a run in memory, and read only what they need."""
 
+import threading
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import dask.array as da
 import numpy as np
@@ -11,6 +13,7 @@ import zarr
 from small_stacks import MIXTURE, QUICK, ramp, same
 
 import napari_patchwise as pw
+from napari_patchwise.core.team import Team
 from napari_patchwise.pipeline.channels import ChannelFit
 
 
@@ -101,3 +104,18 @@ def test_blas_has_one_thread_inside_dask_threads(monkeypatch):
     monkeypatch.setattr(ChannelFit, "denoise", count_threads)
     fitted.apply(da.from_array(data, (1, -1, -1))).image.compute()
     assert counts <= {1}
+
+
+def test_a_limit_that_is_per_thread_is_set_in_each_worker(monkeypatch):
+    class PerThread(threading.local):
+        internal_api, num_threads = "mkl", 8
+
+        def set_num_threads(self, count):
+            self.num_threads = count
+
+    library = PerThread()
+    pools = Mock(**{"select.return_value.lib_controllers": [library]})
+    monkeypatch.setattr("napari_patchwise.core.blas._thread_pools", lambda: pools)
+    with Team.start(2) as team:
+        assert set(team.map(lambda _: library.num_threads, range(8))) == {1}
+    assert library.num_threads == 8

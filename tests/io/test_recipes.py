@@ -5,7 +5,7 @@ import pytest
 
 import napari_patchwise as pw
 from napari_patchwise import io
-from napari_patchwise.io.recipes import axes_for
+from napari_patchwise.io.batch.recipes import axes_for
 
 # As release 0.1.0 wrote it. Every later release must read it.
 FORMAT_1 = """\
@@ -117,5 +117,5 @@ def test_a_recipe_meets_the_axes_of_a_file(asked, own, expected):
     if expected:
         assert axes_for(recipe, stack) == expected
     else:
-        with pytest.raises(ValueError, match=f"Pass --axes {own}"):
+        with pytest.raises(ValueError, match=f"Pass axes='{own}' to follow the file"):
             axes_for(recipe, stack)

@@ -12,7 +12,9 @@ from small_stacks import MIXTURE, QUICK, ramp, same
 import napari_patchwise as pw
 from napari_patchwise import io
 from napari_patchwise.cli import main
-from napari_patchwise.io import grid, staging, write_tiff, write_zarr
+from napari_patchwise.io.formats.tiff import write as write_tiff
+from napari_patchwise.io.formats.zarr import write as write_zarr
+from napari_patchwise.io.streaming import blocks, staging
 from napari_patchwise.methods import METHODS
 
 
@@ -102,8 +104,8 @@ def test_narrow_deep_tiles_stream_as_they_are(tmp_path, monkeypatch):
     [((500, 1024, 2048), (63, 342, 683)), ((9, 1000, 16384), (1, 500, 1821))],
 )
 def test_chunks_divide_tiles(shape, tile):
-    chunk = grid.zarr_chunk(shape, "ZYX", tile, (tile[0] // 4, 70, 70))
-    assert grid.cut_blocks(shape, tile, chunk, workers=2)[0].shape == tile
+    chunk = blocks.zarr_chunk(shape, "ZYX", tile, (tile[0] // 4, 70, 70))
+    assert blocks.cut_blocks(shape, tile, chunk, workers=2)[0].shape == tile
     assert 2**17 <= np.prod(chunk) <= 2**19
 
 
@@ -242,7 +244,7 @@ def test_a_folder_of_other_files_is_never_replaced(tmp_path):
 
 
 def test_two_runs_do_not_write_one_output(tmp_path):
-    with staging.staging(tmp_path / "a.tif", None, overwrite=False) as work:
+    with staging.staging(tmp_path / "a.tif", str, overwrite=False, is_resumable=False) as work:
         with pytest.raises(FileExistsError, match="Another run"):
             io.write_image(tmp_path / "a.tif", io.Stack(ramp((8, 8)), "YX"), overwrite=True)
         assert work.exists()

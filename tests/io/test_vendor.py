@@ -56,7 +56,10 @@ class StandInND2:
     def __init__(self, path):
         self.sizes = dict(zip("TPZCYX", DATA.shape, strict=True))
         self.attributes = SimpleNamespace(sequenceCount=24)
-        loop = SimpleNamespace(type="TimeLoop", parameters=SimpleNamespace(periodMs=500))
+        loop = SimpleNamespace(
+            type="TimeLoop",
+            parameters=SimpleNamespace(periodMs=400, periodDiff=SimpleNamespace(avg=500)),
+        )
         self.experiment = [loop]
         volume = SimpleNamespace(axesCalibrated=(True, True, False))
         channels = [SimpleNamespace(channel=SimpleNamespace(name=n), volume=volume) for n in "ab"]
@@ -87,7 +90,28 @@ def test_nd2_positions_are_series(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("suffix", "library"), [("nd2", "nd2"), ("czi", "pylibCZIrw")])
 def test_without_the_extra_the_error_says_what_to_install(tmp_path, monkeypatch, suffix, library):
     monkeypatch.setitem(sys.modules, library, None)
-    monkeypatch.delitem(sys.modules, f"napari_patchwise.io.read_{suffix}", raising=False)
+    monkeypatch.delitem(sys.modules, f"napari_patchwise.io.formats.{suffix}", raising=False)
     (tmp_path / f"a.{suffix}").touch()
     with pytest.raises(ValueError, match=f"pip install .*{library}"):
         io.open_image(tmp_path / f"a.{suffix}")
+
+
+def write_czi(path, planes):
+    with czi.create_czi(str(path)) as file:
+        for pixels, place, scene in planes:
+            file.write(pixels, (100 * scene, 0), place, scene=scene)
+
+
+def test_czi_has_just_the_planes_that_were_recorded(tmp_path):
+    depths = {0: range(2, 6), 1: range(2, 4)}
+    planes = [(DATA[0, s, z - 2, 0], {"Z": z}, s) for s, own in depths.items() for z in own]
+    write_czi(tmp_path / "a.czi", planes)
+    for scene, own in depths.items():
+        stack = io.open_image(tmp_path / "a.czi", scene)
+        np.testing.assert_array_equal(stack.data, DATA[0, scene, : len(own), 0])
+
+
+def test_czi_keeps_every_sample_beside_a_grey_channel(tmp_path):
+    grey, rgb = DATA[0, 0, 0, 0], DATA[:, 0, 1, 0]
+    write_czi(tmp_path / "a.czi", [(grey, {"C": 0}, 0), (np.dstack(rgb[::-1]), {"C": 1}, 0)])
+    np.testing.assert_array_equal(io.open_image(tmp_path / "a.czi").data, [grey, *rgb])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from napari_patchwise.box import Box
+from napari_patchwise.core.box import Box
 from napari_patchwise.kernels.blocks import add_block
 from napari_patchwise.methods.tile import WHITE, Tile
 

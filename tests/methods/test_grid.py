@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from napari_patchwise.box import Box
+from napari_patchwise.core.box import Box
 from napari_patchwise.methods.grid import Grid
 
 

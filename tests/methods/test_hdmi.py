@@ -10,11 +10,11 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
 import napari_patchwise as pw
+from napari_patchwise.core.team import Team
 from napari_patchwise.methods.hdmi.em import iterate
 from napari_patchwise.methods.hdmi.mixture import BATCH, Mixture, bic, intrinsic_dimensions
 from napari_patchwise.methods.hdmi.patches import Patches
 from napari_patchwise.methods.tile import Tile
-from napari_patchwise.team import Team
 
 
 def two_levels(tile, height):

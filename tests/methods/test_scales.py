@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from scipy.ndimage import gaussian_filter
 
 from napari_patchwise import NoiseModel
+from napari_patchwise.core.team import Team
 from napari_patchwise.methods.auto import scales
 from napari_patchwise.methods.tile import WHITE, Tile, TileNoise
-from napari_patchwise.team import Team
 
 ROWS, COLUMNS = np.indices((105, 131))
 SLOW = 3 * np.sin(ROWS / 15) * np.cos(COLUMNS / 20)

@@ -4,7 +4,7 @@ from benchmarks.simulated_noise import KINDS, specimen, step
 from numpy.testing import assert_allclose, assert_array_equal
 
 import napari_patchwise as pw
-from napari_patchwise.box import Box
+from napari_patchwise.core.box import Box
 from napari_patchwise.kernels.guards import mark_gaps
 from napari_patchwise.kernels.stripes import subtract_offsets
 from napari_patchwise.noise.stripes import split_stripes

@@ -8,7 +8,7 @@ from napari_patchwise.io import open_image, write_image
 from napari_patchwise.viewer import denoise_layer
 from napari_patchwise.viewer.calibration import find_axes, read_layer, source_file
 from napari_patchwise.viewer.export import files_for
-from napari_patchwise.viewer.opening import read_layer_data
+from napari_patchwise.viewer.opening import get_reader, read_layer_data
 
 VOXEL = pytest.approx({"Z": 0.3, "Y": 0.1, "X": 0.1})
 
@@ -99,3 +99,12 @@ def test_each_series_of_a_file_becomes_a_layer(tmp_path, noisy_step):
             file.write(image)
     for image, (data, *_) in zip(images, read_layer_data(tmp_path / "two.ome.tif"), strict=True):
         np.testing.assert_array_equal(data, image)
+
+
+def test_the_reader_declines_a_folder_that_it_cannot_read(tmp_path):
+    (tmp_path / "notes.xyz").touch()
+    assert get_reader(str(tmp_path)) is None
+    for z in range(2):
+        tifffile.imwrite(tmp_path / f"z{z}.tif", np.eye(8, dtype="uint8"))
+    ((data, _, _),) = get_reader(str(tmp_path))(str(tmp_path))
+    assert data.shape == (2, 8, 8)

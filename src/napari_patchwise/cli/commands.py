@@ -103,7 +103,8 @@ def noise(
     """
     from napari_patchwise.cli.noise import describe_noise
 
-    print(describe_noise(source, reading or Reading(), json))
+    reading = reading or Reading()
+    print(describe_noise(source, reading.series, reading.axes, json))
 
 
 @app.command(name="recipe")

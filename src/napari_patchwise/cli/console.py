@@ -9,7 +9,9 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
-from napari_patchwise.io.batch import Outcome
+from napari_patchwise.cli.options import as_flag
+from napari_patchwise.core.errors import explain
+from napari_patchwise.io.batch.denoise import Outcome
 
 _BAR = "{percentage:3.0f}%|{bar}| {elapsed}, {remaining} left  {desc}"
 _ON_SCREEN = {"bar_format": _BAR, "mininterval": 0.2}
@@ -50,8 +52,9 @@ class Console:
         lines = [f"Warning: {outcome.source}: {text}" for text in dict.fromkeys(self._warnings)]
         self._warnings.clear()
         if outcome.status == "failed":
-            is_named = outcome.cause.startswith((outcome.source, os.path.realpath(outcome.source)))
-            lines.append(f"Failed: {'' if is_named else f'{outcome.source}: '}{outcome.cause}")
+            cause = explain(outcome.error, as_flag) if outcome.error else outcome.cause
+            is_named = cause.startswith((outcome.source, os.path.realpath(outcome.source)))
+            lines.append(f"Failed: {'' if is_named else f'{outcome.source}: '}{cause}")
         elif not self._quiet:
             result = f"skipped, {outcome.cause}" if outcome.cause else f"wrote {outcome.output}"
             lines.append(f"{outcome.source}: {result}")

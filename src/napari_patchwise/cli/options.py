@@ -1,12 +1,17 @@
 """The flags that the commands share."""
 
 import json
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter, validators
+from yaml import YAMLError
+
+from napari_patchwise.core.errors import Use
+from napari_patchwise.pipeline.recipe_file import parse_yaml
 
 METHOD = Group("The method", sort_key=1)
 IMAGE = Group("The image", sort_key=2)
@@ -31,7 +36,8 @@ class Fitting:
     span: str | None = None
     """The axes that patches extend along: YX, ZYX or TYX. ZYX where Z is named, else YX."""
     spacing: str | None = None
-    """The voxel size that 3D patches follow, in place of the file's: Z=0.3,Y=0.1,X=0.1."""
+    """The voxel size that 3D patches follow, in place of the file's: Z=0.3,Y=0.1,X=0.1. Z alone is
+    in the file's unit."""
     noise: str | None = None
     """The noise, in place of an estimate: a σ; one for each channel, as 20,35; a camera, as
     gain=2,offset=100,read_noise=3; or a file from `noise --json`."""
@@ -41,8 +47,8 @@ class Fitting:
     def fields(self) -> dict[str, Any]:
         """These flags as fields of a recipe, which checks them."""
         spacing = _pairs(self.spacing, "--spacing") if self.spacing else None
-        noise = _noise(self.noise.strip()) if self.noise else None
-        return {"span": self.span, "spacing": spacing, "noise": noise, "seed": self.seed}
+        noise = _noise(self.noise.strip()) if self.noise else {}
+        return {"span": self.span, "spacing": spacing, "seed": self.seed, **noise}
 
 
 @Parameter(name="*", group=OUTPUT, negative=())
@@ -75,16 +81,24 @@ def _pairs(text: str, flag: str) -> dict[str, str]:
     return {name.strip().replace("-", "_"): value.strip() for name, value in pairs}
 
 
-def _noise(text: str) -> Any:
+def _noise(text: str) -> dict[str, Any]:
     is_inline = text.startswith(("[", "{"))
-    if is_inline or text.lower().endswith(".json") or Path(text).is_file():
-        try:
-            noise = json.loads(text if is_inline else Path(text).read_bytes())
-        except ValueError as error:
-            raise ValueError(f"--noise {text} is not valid JSON: {error}") from error
-        if isinstance(noise, dict) and "channels" in noise:
-            return [channel["model"] for channel in noise["channels"]]
-        return noise
-    if "=" in text:
-        return _pairs(text, "--noise")
-    return text.split(",") if "," in text else text
+    if not (is_inline or text.lower().endswith(".json") or os.path.isfile(text)):  # noqa: PTH113
+        if "=" in text:
+            return {"noise": _pairs(text, "--noise")}
+        return {"noise": text.split(",") if "," in text else text}
+    try:
+        noise = parse_yaml(text) if is_inline else json.loads(Path(text).read_bytes())
+    except (ValueError, YAMLError) as error:
+        raise ValueError(f"--noise {text} is not valid JSON: {error}") from error
+    if isinstance(noise, dict) and "channels" in noise:
+        from napari_patchwise.cli.noise import fields_of_report
+
+        return fields_of_report(noise, text)
+    return {"noise": noise}
+
+
+def as_flag(use: Use) -> str:
+    """Word a remedy for the command."""
+    value = "" if use.value in (None, True) else f" {use.value}"
+    return f"pass --{use.option.replace('_', '-')}{value}"

@@ -7,9 +7,9 @@ from typing import Any
 from napari_patchwise import io
 from napari_patchwise.cli.console import Console
 from napari_patchwise.cli.options import Batch, Reading
-from napari_patchwise.io import plan
-from napari_patchwise.io.recipes import axes_for, fit_stack, load_recipe_or_fit
-from napari_patchwise.io.staging import Inputs, check_free
+from napari_patchwise.io.batch import plan
+from napari_patchwise.io.batch.recipes import as_recipe_sees, fit_stack, load_recipe_or_fit
+from napari_patchwise.io.streaming.protection import Inputs, check_free
 from napari_patchwise.pipeline.digest import digest_of_fit
 from napari_patchwise.pipeline.fitted import Fitted
 from napari_patchwise.pipeline.recipe import Recipe
@@ -62,18 +62,19 @@ def _save_settings(
     recipe: Recipe | Fitted, inputs: list[Path], batch: Batch, reading: Reading, overwrite: bool
 ) -> Recipe | Fitted:
     """Save what --save-fit and --save-recipe ask for. A second run finds its own files there."""
-    images, absent = plan.find_inputs(inputs, batch.output)
+    found = plan.find_inputs(inputs, batch.output)
+    images = found.images
     if not images:
-        raise next(iter(absent.values()), FileNotFoundError("There is no input."))
+        raise next(iter(found.failed.values()), FileNotFoundError("There is no input."))
     for target in filter(None, (batch.save_fit, batch.save_recipe)):
         Inputs(images).protect(target)
         target.parent.mkdir(parents=True, exist_ok=True)
     if path := batch.save_fit:
         if isinstance(recipe, Recipe):
             first = plan.pair(images, batch.output, batch.format, batch.planes)[0]
-            stack = io.open_image(first.sources, reading.series, reading.axes)
-            axes = stack.axes if reading.axes else axes_for(recipe, stack)[0]
-            recipe = fit_stack(recipe, stack, axes, batch.workers, None)
+            stack = io.open_image(first.sources, reading.series)
+            stack, axes = as_recipe_sees(recipe, stack, reading.axes)
+            recipe = fit_stack(recipe, stack, axes, batch.workers, None).named(stack.channel_names)
         if (
             overwrite
             or not path.exists()

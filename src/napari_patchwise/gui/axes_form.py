@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QFormLayout, QLabel, QLineEdit
 
 from napari_patchwise.gui.controls import Note, NumberEdit, choice, row, set_tip
 from napari_patchwise.gui.layer_choice import LayerChoice
-from napari_patchwise.io.recipes import axes_for
+from napari_patchwise.io.batch.recipes import axes_for
 from napari_patchwise.methods import Method
 from napari_patchwise.pipeline.axes import MOST_Q_CHANNELS, Layout
 from napari_patchwise.pipeline.measure import Noise

@@ -5,6 +5,7 @@ from functools import partial
 from napari.utils.events import Event
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
+from napari_patchwise.core.progress import Progress
 from napari_patchwise.figures import gallery_figure
 from napari_patchwise.gui.controls import button, form_layout, set_tip
 from napari_patchwise.gui.layer_choice import LayerChoice
@@ -14,7 +15,6 @@ from napari_patchwise.gui.setup import Adopt, Setup
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods import METHODS
 from napari_patchwise.pipeline.aggregate import Aggregate
-from napari_patchwise.team import Progress
 from napari_patchwise.viewer.calibration import full_resolution
 from napari_patchwise.viewer.geometry import visible_region
 from napari_patchwise.viewer.inspection import MAX_SIDE, Score, as_plane, combine, compare

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from napari_patchwise.core.progress import Progress
 from napari_patchwise.figures import evidence_figure
 from napari_patchwise.gui.controls import Note, button, choice, fill
 from napari_patchwise.gui.panel import Panel
@@ -12,7 +13,6 @@ from napari_patchwise.gui.runner import Runner, tone_of
 from napari_patchwise.gui.setup import Setup
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.pipeline.evidence import Evidence
-from napari_patchwise.team import Progress
 from napari_patchwise.viewer.geometry import Region, visible_region
 from napari_patchwise.viewer.inspection import MAX_SIDE, examine_region, in_noise_units
 from napari_patchwise.viewer.job import Job

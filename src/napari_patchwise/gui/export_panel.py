@@ -14,17 +14,17 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from napari_patchwise.core.progress import Progress, portion
 from napari_patchwise.gui.controls import button, choice, form_layout, row
 from napari_patchwise.gui.runner import Runner
 from napari_patchwise.gui.saving import save_selected_layers
 from napari_patchwise.gui.setup import Adopt, Setup
+from napari_patchwise.gui.worker import explain
 from napari_patchwise.io import Outcome, command_line, denoise_files, load_recipe
 from napari_patchwise.pipeline.recipe import Recipe
-from napari_patchwise.team import Progress
 from napari_patchwise.viewer.calibration import source_file
 from napari_patchwise.viewer.export import methods_sentence, python_script
 from napari_patchwise.viewer.geometry import Region
-from napari_patchwise.viewer.job import part
 from napari_patchwise.viewer.lineage import LINEAGE, layers_with_role
 from napari_patchwise.viewer.run import file_stem
 
@@ -133,18 +133,25 @@ class ExportPanel(QWidget):
             return
 
         def denoise(progress: Progress) -> list[Outcome]:
-            plan = job.fit(part(progress, 0, 0)) if reuse else job.recipe
+            plan = job.fit(portion(progress, 0, 0)) if reuse else job.recipe
             return denoise_files(plan, [inputs], output, progress=progress)
 
         def report(outcomes: list[Outcome]) -> str:
-            lines = [f"{each.status}: {each.source} {each.cause}".strip() for each in outcomes]
-            self.text.setPlainText("\n".join(lines))
-            failed = [each for each in outcomes if each.status == "failed"]
-            if failed:
-                raise ValueError(f"{len(failed)} of {len(outcomes)} failed. {failed[0].cause}")
-            return f"{len(outcomes)} results are in {output}."
+            self.text.setPlainText("\n".join(map(_line, outcomes)))
+            if failed := [each.error for each in outcomes if each.error]:
+                raise ValueError(f"{len(failed)} of {len(outcomes)} failed. {explain(failed[0])}")
+            skipped = sum(each.output is None for each in outcomes)
+            others = f" {skipped} other files were skipped." if skipped else ""
+            return f"{len(outcomes) - skipped} results are in {output}.{others}"
 
         self._runner.start(denoise, report)
+
+
+def _line(outcome: Outcome) -> str:
+    if outcome.status == "written":
+        return f"written: {outcome.output}"
+    cause = explain(outcome.error) if outcome.error else outcome.cause
+    return f"{outcome.status}: {outcome.source}: {cause}"
 
 
 def _command(recipe: Recipe, file: Path | None, region: Region | None) -> str:

@@ -5,6 +5,7 @@ from functools import partial
 from napari.layers import Labels
 from qtpy.QtCore import QSignalBlocker
 
+from napari_patchwise.core.progress import Progress
 from napari_patchwise.figures import group_figure, learning_figure
 from napari_patchwise.gui.clicks import ClickPanel
 from napari_patchwise.gui.controls import Note, choice, fill
@@ -12,7 +13,6 @@ from napari_patchwise.gui.picture import Picture
 from napari_patchwise.gui.setup import Setup
 from napari_patchwise.pipeline.fitted import Fitted
 from napari_patchwise.pipeline.mixture_view import MixtureView
-from napari_patchwise.team import Progress
 from napari_patchwise.viewer.calibration import full_resolution
 from napari_patchwise.viewer.geometry import current_plane, pixel_at
 from napari_patchwise.viewer.lineage import LINEAGE, layers_with_role

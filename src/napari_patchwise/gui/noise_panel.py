@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from napari_patchwise.core.progress import Progress
 from napari_patchwise.figures import noise_figure
 from napari_patchwise.gui.controls import Note, choice, fill
 from napari_patchwise.gui.panel import Panel
@@ -10,7 +11,6 @@ from napari_patchwise.gui.setup import Setup
 from napari_patchwise.noise.estimate import NoiseMeasurement
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.pipeline.measure import noise_of_channels
-from napari_patchwise.team import Progress
 from napari_patchwise.viewer.job import each_with_progress
 
 _Channel = tuple[str, NoiseMeasurement, NoiseModel | None]

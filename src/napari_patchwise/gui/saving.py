@@ -7,11 +7,10 @@ from napari.layers import Image, Labels
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
 
+from napari_patchwise.core.progress import Progress, portion
 from napari_patchwise.gui.runner import Runner
 from napari_patchwise.io import write_image
-from napari_patchwise.team import Progress
 from napari_patchwise.viewer.export import files_for
-from napari_patchwise.viewer.job import part
 from napari_patchwise.viewer.run import file_stem
 
 _FORMATS = {
@@ -42,7 +41,7 @@ def save_selected_layers(viewer: ViewerModel, runner: Runner) -> None:
 
     def write(progress: Progress) -> None:
         for index, (path, (stack, recipe)) in enumerate(files.items()):
-            step = part(progress, index / len(files), (index + 1) / len(files))
+            step = portion(progress, index / len(files), (index + 1) / len(files))
             write_image(path, stack, recipe, overwrite=path in taken, progress=step)
 
     runner.start(write, lambda _: f"Saved {', '.join(map(str, files))}.")

@@ -7,9 +7,9 @@ from pydantic import ValidationError
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QCheckBox, QFormLayout, QSpinBox, QWidget
 
+from napari_patchwise.core.errors import explain
 from napari_patchwise.gui.controls import NumberEdit, choice, set_tip
 from napari_patchwise.methods import Method
-from napari_patchwise.pipeline.recipe_file import explain
 
 _LARGEST_INTEGER = 2**31 - 1
 

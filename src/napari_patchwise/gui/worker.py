@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from numba.core import event as numba_events
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_patchwise.pipeline import recipe_file
-from napari_patchwise.team import Cancelled, Progress
+from napari_patchwise.core import errors
+from napari_patchwise.core.progress import Cancelled, Progress
 
 T = TypeVar("T")
 
@@ -24,12 +24,19 @@ _FIRST_REPORT_SECONDS, _LAST_REPORT_SECONDS = 0.4, 1.5
 _OURS = "napari_patchwise"
 
 
+def _in_the_window(use: errors.Use) -> str | None:
+    """Word a remedy by the control that sets it."""
+    return (
+        f"set the axes under Image to {use.value}" if use.option == "axes" and use.value else None
+    )
+
+
 def explain(error: BaseException) -> str:
     """An error as a sentence for the user."""
     if isinstance(error, MemoryError):
         return f"Out of memory. Limit the run to a plane or a rectangle. {error}"
     if isinstance(error, ValueError | TypeError | OSError):
-        return recipe_file.explain(error).replace(", or pass --overwrite", "")
+        return errors.explain(error, _in_the_window)
     logging.getLogger(__name__).error("Unexpected failure", exc_info=error)
     return f"{type(error).__name__}: {error}"
 

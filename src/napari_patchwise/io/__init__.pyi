@@ -1,13 +1,13 @@
-from .arrays import cast
-from .batch import Outcome, denoise_files
-from .names import SUFFIXES
-from .outputs import is_taken
+from .batch.command_line import command_line
+from .batch.denoise import Outcome, denoise_files
+from .batch.recipes import load_recipe
+from .formats.table import SUFFIXES
+from .lazy_arrays import cast
 from .read import list_series, open_image
-from .recipes import load_recipe
-from .shell import command_line
 from .stack import Stack
-from .storage import Storage
-from .streaming import stream
+from .streaming.options import Storage
+from .streaming.parts import is_taken
+from .streaming.stream import stream
 from .write import write_image
 
 __all__ = [

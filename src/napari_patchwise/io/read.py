@@ -1,35 +1,52 @@
 """Open any supported image."""
 
-from __future__ import annotations
-
-import importlib
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from types import ModuleType
 
-from napari_patchwise.io.errors import UnreadableError, damaged, reading
-from napari_patchwise.io.names import READERS, SUFFIXES, images_in, is_zarr
-from napari_patchwise.io.planes import join_planes
+from napari_patchwise.core.axis_names import with_plane
+from napari_patchwise.core.errors import InputError, Use
+from napari_patchwise.io.formats.errors import UnreadableError, reading, unsupported
+from napari_patchwise.io.formats.numbered import join_planes
+from napari_patchwise.io.formats.series import Series
+from napari_patchwise.io.formats.table import reader_module
+from napari_patchwise.io.paths import PathArgument, expand
 from napari_patchwise.io.stack import Stack
-
-PathArgument = str | PathLike[str]
 
 MAX_SIDE = 10**7
 MAX_PIXELS = 10**14
 
 
 def list_series(path: PathArgument) -> list[str]:
-    """The names of the separate images in a file: its series, scenes, positions or wells."""
-    path = Path(path)
-    reader = _reader(path)
-    with reading(path):
-        names = reader.series_names(path.resolve())
-    if not names:
-        raise UnreadableError(f"{path} holds no image.")
-    return names
+    """Name the separate images in a file: its series, scenes, positions, wells or datasets.
+
+    Parameters
+    ----------
+    path : str or Path
+        Anything that `open_image` takes.
+
+    Returns
+    -------
+    list of str
+        A name for each image, in the order of `open_image`'s `series`. A name may be empty.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is of an unknown kind, or holds no image.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from napari_patchwise import io
+    >>> io.write_image("plane.tif", io.Stack(np.zeros((8, 8), "uint8"), "YX"))
+    >>> len(io.list_series("plane.tif"))
+    1
+    """
+    return [series.name for series in all_series(path)]
 
 
 def open_image(
@@ -39,56 +56,95 @@ def open_image(
 
     Parameters
     ----------
-    path
-        A file or a Zarr store; or numbered planes, as a folder, a glob or a list.
-    series
+    path : str, Path or list of them
+        A file or a Zarr store. A folder, a glob or a list is either the files of one image or
+        numbered planes.
+    series : int, optional
         Which image of a file that holds several, counted from 0.
-    axes
+    axes : str, optional
         One letter an axis, in place of those that the file gives.
+
+    Returns
+    -------
+    Stack
+        The lazy pixels, with their axes and calibration.
+
+    Raises
+    ------
+    FileNotFoundError
+        If `path` stands for no image.
+    ValueError
+        If the file is damaged or cannot be read, or holds several series and none is chosen.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from napari_patchwise import io
+    >>> io.write_image("movie.tif", io.Stack(np.ones((5, 8, 8), "uint16"), "TYX"))
+    >>> stack = io.open_image("movie.tif")
+    >>> stack.axes, stack.data[0].shape
+    ('TYX', (8, 8))
     """
-    sources = [path] if isinstance(path, str | PathLike) else path
-    paths = [image for source in sources for image in images_in(Path(source))]
-    stack = _open_file(paths[0], series) if len(paths) == 1 else join_planes(paths, _open_file)
+    found = all_series(path)
+    stack = found[choose_series(found, series)].open()
     return replace(stack, axes=axes) if axes else stack
 
 
-def _reader(path: Path) -> ModuleType:
-    """A module with `series_names(path)`, and `read(path, choose)` to open one series.
+def all_series(path: PathArgument | Sequence[PathArgument]) -> list[Series]:
+    """The images in a file, a folder, a glob or a list, from one reading of the header."""
+    sources = [path] if isinstance(path, str | PathLike) else path
+    paths = [image for source in sources for image in expand(Path(source))[0]]
+    if not paths:
+        raise FileNotFoundError("The list of files is empty.")
+    found = _series_of(paths[0])
+    members = {file for series in found for file in series.files} | {paths[0].resolve()}
+    strangers = [own for own in paths if own.resolve() not in members]
+    if not strangers:
+        return found
+    if len(members.intersection(own.resolve() for own in paths)) > 1:
+        raise InputError(
+            f"{paths[0]} is an image in several files, and {strangers[0]} is not one of them.",
+            "name one file",
+            "give a folder as the output, to denoise each image",
+        )
+    files = tuple(own.resolve() for own in paths)
 
-    `choose` turns the number of series into an index, so that the header is parsed once.
-    """
-    name = "read_zarr" if is_zarr(path) else READERS.get(path.suffix.lower())
-    if name is None:
-        raise UnreadableError(f"{path} is not of a known kind ({', '.join(SUFFIXES)}).")
-    try:
-        return importlib.import_module(f".{name}", __package__)
-    except ModuleNotFoundError as error:
-        if error.name not in ("nd2", "pylibCZIrw"):
-            raise
+    def join(index: int) -> Stack:
+        read = partial(open_image, series=index if len(found) > 1 else None)
+        return join_planes(paths, found[index].open(), read)
+
+    return [Series(own.name, files, partial(join, index)) for index, own in enumerate(found)]
+
+
+def choose_series(found: Sequence[Series], series: int | None) -> int:
+    path, last = found[0].files[0], len(found) - 1
+    if series is None and last:
         raise UnreadableError(
-            f"Reading {path} needs the extra 'vendor': run `pip install nd2 pylibCZIrw`."
-        ) from error
+            f"{path} holds {len(found)} series.",
+            Use("series", None, f"to choose one, from 0 to {last}"),
+            "denoise them all into a folder",
+        )
+    if (series or 0) not in range(len(found)):
+        raise UnreadableError(f"{path} has no series {series}; they go from 0 to {last}.")
+    return series or 0
 
 
-def _open_file(path: Path, series: int | None = None) -> Stack:
-    def choose(count: int) -> int:
-        if count == 0:
-            raise UnreadableError(f"{path} holds no image.")
-        if series is None and count > 1:
-            raise UnreadableError(
-                f"{path} holds {count} series. Choose one with --series or `series`, "
-                f"from 0 to {count - 1}, or denoise them all into a folder."
-            )
-        if (series or 0) not in range(count):
-            raise UnreadableError(f"{path} has no series {series}; they go from 0 to {count - 1}.")
-        return series or 0
-
-    reader = _reader(path)
+def _series_of(path: Path) -> list[Series]:
+    reader = reader_module(path)
     with reading(path):
-        stack: Stack = reader.read(path.resolve(), choose)
-    shape = stack.data.shape
+        found = reader.read_series(path.resolve())
+    if not found:
+        raise UnreadableError(f"{path} holds no image.")
+    return [replace(series, open=partial(_checked, path, series)) for series in found]
+
+
+def _checked(path: Path, series: Series) -> Stack:
+    with reading(path):
+        stack = series.open()
+    shape, axes = stack.data.shape, stack.axes
     if max(shape, default=0) > MAX_SIDE or math.prod(shape) > MAX_PIXELS:
-        raise damaged(path, f"its header claims the shape {shape}")
-    if "Y" not in stack.axes and len(shape) > 1 and (len(shape) == 2 or shape[-1] not in (3, 4)):
-        return replace(stack, axes=stack.axes[:-2] + "YX")
-    return stack
+        raise unsupported(path, f"its header claims the shape {shape}, past the limits of size")
+    may_end_in_colours = set(axes) == {"Q"} and len(shape) > 2 and shape[-1] in (3, 4)
+    if not may_end_in_colours:
+        axes = with_plane(axes)
+    return replace(stack, axes=axes, files=tuple(dict.fromkeys(series.files + stack.files)))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from napari_patchwise.io.arrays import Mapped
-from napari_patchwise.io.units import in_one_unit, seconds
+from napari_patchwise.core.units import in_one_unit, length_symbol, seconds
+from napari_patchwise.io.lazy_arrays import Mapped
 
 if TYPE_CHECKING:
     from napari_patchwise.pipeline.recipe import Recipe
@@ -23,36 +23,87 @@ def make_record(recipe: Recipe, **more: Any) -> dict[str, Any]:
     return {"format": RECORD_FORMAT, "recipe": recipe.model_dump(mode="json"), **more}
 
 
+class Encoding(NamedTuple):
+    """How a file stores values that are not the intensities themselves."""
+
+    name: str
+    line: tuple[float, float] | None = None
+    """The intercept and slope that give intensities from stored values, if a line does."""
+
+
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """Pixels, read only when they are indexed, with their axes and calibration."""
+    """Pixels, read only when they are indexed, with their axes and calibration.
+
+    Parameters
+    ----------
+    data : array-like
+        Any array with a shape, a dtype and slicing.
+    axes : str
+        One letter an axis: T, C, Z, Y, X, S for RGB samples, and Q where the file names none.
+    spacing : dict, optional
+        The voxel's size along "Z", "Y" and "X", where it is known.
+    unit : str, optional
+        The unit of `spacing` and `origin`, such as "µm". None where sizes are only relative.
+    frame_interval : float, optional
+        Seconds between frames.
+    channel_names : tuple of str, optional
+        One for each index along C.
+    origin : dict, optional
+        The position of the first voxel along "Z", "Y" and "X".
+
+    Attributes
+    ----------
+    coarser : tuple of array-like
+        The reduced levels of a pyramid, finest first.
+    record : dict
+        What one of our outputs stores of its making.
+    files : tuple of Path
+        The files and folders that hold the pixels. They are never written over.
+    orientation : int
+        TIFF's Orientation tag, which a TIFF output repeats. `data` is in the file's own order.
+    encoding : Encoding or None
+        Set where `data` was decoded from other values, such as the indices of a palette.
+
+    Raises
+    ------
+    ValueError
+        If `axes` does not have one letter for each axis, or `unit` is not known.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from napari_patchwise import io
+    >>> stack = io.Stack(np.zeros((5, 8, 8)), "ZYX", {"Z": 0.3, "Y": 0.1, "X": 0.1}, "µm")
+    >>> stack.scale
+    (0.3, 0.1, 0.1)
+    """
 
     data: Any
-    #: One letter an axis: T, C, Z, Y, X, S for RGB samples, and Q where the file names none.
     axes: str
-    #: The voxel's size along Z, Y and X, where it is known.
     spacing: dict[str, float] = field(default_factory=dict)
-    #: The unit of `spacing` and `origin`, such as "µm"; None where sizes are only relative.
     unit: str | None = None
-    #: Seconds between frames.
     frame_interval: float | None = None
     channel_names: tuple[str, ...] = ()
-    #: The position of the first voxel along Z, Y and X.
     origin: dict[str, float] = field(default_factory=dict)
-    #: The reduced levels of a pyramid, finest first.
     coarser: tuple[Any, ...] = ()
-    #: What one of our outputs stores of its making.
     record: dict[str, Any] = field(default_factory=dict)
-    #: The files and Zarr folders that hold the pixels.
     files: tuple[Path, ...] = ()
+    orientation: int = 1
+    encoding: Encoding | None = None
 
     def __post_init__(self) -> None:
         axes, shape = self.axes.upper(), self.data.shape
         if len(axes) != len(shape):
             raise ValueError(f"The axes {axes!r} do not fit the shape {shape}: give a letter each.")
         object.__setattr__(self, "axes", axes)
-        if len(self.channel_names) != self.length("C" if "C" in axes else "S"):
-            object.__setattr__(self, "channel_names", ())
+        unit = length_symbol(self.unit)
+        if unit is None and self.unit not in (None, "", "pixel"):
+            raise ValueError(f"{self.unit!r} is not a known unit of length, such as 'µm' or 'nm'.")
+        object.__setattr__(self, "unit", unit)
+        names = tuple(self.channel_names)
+        fits = any(names) and len(names) == self.length("C" if "C" in axes else "S")
+        object.__setattr__(self, "channel_names", names if fits else ())
 
     @classmethod
     def from_scale(
@@ -66,46 +117,70 @@ class Stack:
     ) -> Stack:
         """Build a stack from a scale, a unit and a shift for each axis; S may be left out."""
         letters = axes.upper() if len(scale) == len(axes) else axes.upper().replace("S", "")
-        pairs = zip(scale, units or [None] * len(scale), strict=True)
-        sizes = dict(zip(letters, pairs, strict=True))
-        space = in_one_unit({axis: sizes[axis] for axis in "ZYX" if axis in sizes})
-        shifts = dict(zip(letters, () if translate is None else translate, strict=False))
-        origin = {
-            axis: float(shift) * space["spacing"].get(axis, 1) / sizes[axis][0]
-            for axis, shift in shifts.items()
-            if axis in "ZYX" and shift
-        }
-        interval = seconds(*sizes["T"]) if "T" in sizes else None
-        names = tuple(channel_names)
-        return cls(data, axes, frame_interval=interval, channel_names=names, origin=origin, **space)
+        sizes, shifts = (
+            dict(zip(letters, zip(values, units or [None] * len(scale), strict=True), strict=True))
+            for values in (scale, [0] * len(scale) if translate is None else translate)
+        )
+        space = [{axis: own[axis] for axis in "ZYX" if axis in own} for own in (sizes, shifts)]
+        return cls(
+            data,
+            axes,
+            frame_interval=seconds(*sizes["T"]) if "T" in sizes else None,
+            channel_names=tuple(channel_names),
+            **in_one_unit(*space),
+        )
 
     def length(self, axis: str) -> int:
+        """The size along an axis, or 1 if there is none."""
         return self.data.shape[self.axes.index(axis)] if axis in self.axes else 1
 
     @property
     def scale(self) -> tuple[float, ...]:
+        """The step along each axis, and 1 where it is unknown."""
         steps = {**self.spacing, "T": self.frame_interval or 1.0}
         return tuple(steps.get(axis, 1.0) for axis in self.axes)
 
     @property
     def translate(self) -> tuple[float, ...]:
+        """The position of the first voxel along each axis."""
         return tuple(self.origin.get(axis, 0.0) for axis in self.axes)
 
     @property
     def units(self) -> tuple[str | None, ...]:
+        """The unit of each axis, or None."""
         known = dict.fromkeys(self.spacing, self.unit) | {"T": "s" if self.frame_interval else None}
         return tuple(known.get(axis) for axis in self.axes)
 
     @property
     def recipe(self) -> Recipe | None:
         """The recipe that made this file, if it is one of our outputs."""
-        from napari_patchwise.pipeline.recipe import Recipe
+        from napari_patchwise.pipeline.recipe import Recipe  # reading a file needs no numba
 
         stored = self.record.get("recipe")
         return Recipe.model_validate(stored) if stored else None
 
+    def with_crop(self, data: Any, region: Sequence[slice]) -> Stack:
+        """This calibration for `data`, the pixels of a region, with the origin moved to it."""
+        kept = {
+            axis: range(length)[span]
+            for axis, length, span in zip(self.axes, self.data.shape, region, strict=True)
+        }
+        origin = {
+            axis: self.origin.get(axis, 0) + kept[axis].start * self.spacing.get(axis, 1)
+            for axis in "ZYX"
+            if axis in kept
+        }
+        names = [self.channel_names[c] for c in kept.get("C", ()) if self.channel_names]
+        return replace(
+            self,
+            data=data,
+            origin={axis: position for axis, position in origin.items() if position},
+            channel_names=tuple(names) or self.channel_names,
+            coarser=(),
+        )
+
     def pyramid(self) -> list[Any]:
         """Every level as a dask array, finest first."""
-        from napari_patchwise.pipeline.lazy import as_dask
+        from napari_patchwise.pipeline.lazy import as_dask  # dask is slow to import
 
         return [as_dask(Mapped.of(level), self.axes) for level in (self.data, *self.coarser)]

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from napari_patchwise.box import Box, Shape
-from napari_patchwise.io.outputs import IMAGE
-from napari_patchwise.io.read import PathArgument
-from napari_patchwise.io.saving import blank, save
+from napari_patchwise.core.arrays import Excerpt, grow
+from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.progress import Progress
+from napari_patchwise.io.paths import PathArgument
 from napari_patchwise.io.stack import Stack, make_record
-from napari_patchwise.io.storage import Storage
+from napari_patchwise.io.streaming.identity import identify
+from napari_patchwise.io.streaming.options import Storage
+from napari_patchwise.io.streaming.parts import IMAGE, blank
+from napari_patchwise.io.streaming.save import Saving, save
 from napari_patchwise.pipeline.axes import Layout
-from napari_patchwise.pipeline.blocks import Excerpt, grow
-from napari_patchwise.team import Progress
+from napari_patchwise.pipeline.digest import digest
 
 if TYPE_CHECKING:
     from napari_patchwise.pipeline.recipe import Recipe
@@ -32,15 +34,56 @@ def write_image(
     zarr_version: Literal["0.5", "0.4"] = "0.5",
     progress: Progress | None = None,
 ) -> None:
-    """Save a stack in its own type, as TIFF or OME-Zarr by the suffix, with a recipe inside."""
+    """Save a stack in its own type, with its axes and calibration.
+
+    Parameters
+    ----------
+    path : str or Path
+        Its suffix chooses the format: .tif, .ome.tif or .ome.zarr.
+    stack : Stack
+        The pixels, of any size. Lazy ones are read a block at a time.
+    recipe : Recipe, optional
+        Stored inside the file.
+    overwrite : bool, optional
+        Replace a file of this name. The stack's own files are never replaced.
+    compress : bool, optional
+        Compress a TIFF, without loss.
+    zarr_version : {"0.5", "0.4"}, optional
+        The version of OME-Zarr.
+    progress : callable, optional
+        As for `denoise`.
+
+    Raises
+    ------
+    FileExistsError
+        If `path` exists and `overwrite` is not set.
+    ValueError
+        If `path` would replace a file that the stack reads, or its suffix is not known.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from napari_patchwise import io
+    >>> stack = io.Stack(np.zeros((8, 8), "uint16"), "YX", {"Y": 0.1, "X": 0.1}, "µm")
+    >>> io.write_image("calibrated.ome.tif", stack)
+    >>> io.open_image("calibrated.ome.tif").spacing
+    {'Y': 0.1, 'X': 0.1}
+    """
     shape = Layout.of(stack.data.shape, stack.axes, q_may_be_channels=False).shape
     if stack.data.dtype.kind not in "iuf":
         raise TypeError(f"Only integers and floats can be saved, not {stack.data.dtype}.")
     storage = Storage(overwrite=overwrite, compress=compress, zarr_version=zarr_version)
-    header = blank(stack, stack.data.dtype, record=make_record(recipe) if recipe else {})
+    header = blank(
+        stack, stack.data.dtype, record=make_record(recipe, part=IMAGE) if recipe else {}
+    )
     tile = tuple(n if a in "XS" else 1 for a, n in zip(stack.axes, shape, strict=True))
     copy = _Copy(grow(tile, shape, 512**2), (0,) * len(shape))
-    save(Path(path), stack, copy, {IMAGE: header}, storage, progress=progress)
+
+    def key() -> str:
+        calibration = repr(replace(header, data=np.empty((0,) * len(shape))))
+        return digest(identify(stack), calibration, compress, zarr_version)
+
+    save(Saving(Path(path), stack, copy, {IMAGE: header}, storage, key), progress=progress)
 
 
 @dataclass

@@ -6,7 +6,7 @@ power of two would all compete for the same few cache lines.
 
 import numpy as np
 
-from napari_patchwise.box import Shape
+from napari_patchwise.core.box import Shape
 from napari_patchwise.kernels.jit import Floats, helper, kernel
 
 

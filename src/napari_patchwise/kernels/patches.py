@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_patchwise.box import Shape
+from napari_patchwise.core.box import Shape
 from napari_patchwise.kernels.jit import Floats, Ints, inlined, kernel
 from napari_patchwise.kernels.simd import Vector, fma, load, peek, splat, store, total
 

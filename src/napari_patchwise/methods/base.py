@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from napari_patchwise.box import Box, Shape
+from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods.tile import Tile, TileNoise
-from napari_patchwise.team import Team
 
 State = dict[str, NDArray[Any]]
 """What a method learned from the sample. Plain arrays, so that it can be saved."""
@@ -84,6 +84,7 @@ class Method(BaseModel):
     title: ClassVar[str]
     command: ClassVar[str]
     citation: ClassVar[str]
+    map_names: ClassVar[tuple[str, ...]] = ()
     is_linear: ClassVar[bool] = False
     """Whether the method is a fixed average, which needs no even noise and keeps means as is."""
     fit_share: ClassVar[float] = 0.05

@@ -6,12 +6,12 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import Field
 
-from napari_patchwise.box import Box, Shape
+from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods.base import Estimate, Method, Scene, State, expert
 from napari_patchwise.methods.nlmeans import LE_PENNEC_SALMON, NLMeans
 from napari_patchwise.methods.tile import Tile, join_blocks
-from napari_patchwise.team import Team
 
 
 class _LocalFilter(Method):

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.box import Box, Shape
+from napari_patchwise.core.box import Box, Shape
 
 _LEAST_SPLIT = 96
 

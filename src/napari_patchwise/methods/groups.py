@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.box import Box, Shape
+from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.matching import (
     EXCLUDED,

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Callable
 from functools import lru_cache
 from typing import ClassVar, Literal, Self
 
@@ -9,16 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
-from napari_patchwise.box import Box, Shape
+from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.nlmeans import SPARE_COLUMNS, weigh_pairs
 from napari_patchwise.methods.base import Estimate, Method, Scene, State, expert, odd
 from napari_patchwise.methods.tile import FAR, Tile, TileNoise, add_blocks
-from napari_patchwise.team import Team
 
 LE_PENNEC_SALMON = "E. Le Pennec and J. Salmon, An aggregator view of NL-Means, SPIE, 2009"
 
 _BLOCK = (1, 64, 256)
+# Differences of pixels in one call of the kernel, which cannot be cancelled: about 50 ms of work.
+_DIFFERENCES_AT_ONCE = 2**28
 _HIGHEST_POWER = 60.0
 # A patch that resembles no other keeps its own values, also with a central weight of zero.
 _LEAST_CENTRAL_WEIGHT = 2.0**-40
@@ -100,7 +103,7 @@ class NLMeans(Method):
         largest, lock = np.zeros(centres.shape if by_largest else 0, np.float32), threading.Lock()
 
         def weigh(block: Box) -> tuple[Box, Floats]:
-            reached, sums, nearest = self._weigh(tile, block, one_sided=True)
+            reached, sums, nearest = self._weigh(tile, block, True, lambda: team.advance(0))
             if by_largest:
                 shared = reached.within(centres)
                 with lock:
@@ -118,7 +121,7 @@ class NLMeans(Method):
 
     def local_kernel(self, tile: Tile, pixel: Shape, state: State) -> tuple[Box, Floats]:
         point = Box.of((1, 1, 1), pixel)
-        reached, _, weights = self._weigh(tile, point, one_sided=False)
+        reached, _, weights = self._weigh(tile, point, False, lambda: None)
         central = weights[point.slices(reached)]
         if self.central_weight != "largest":
             central[...] = self.central_weight != "zero"
@@ -126,7 +129,9 @@ class NLMeans(Method):
         window = point.grown(self._reach).within(tile.image)
         return window, weights[window.slices(reached)] / weights.sum()
 
-    def _weigh(self, tile: Tile, centres: Box, one_sided: bool) -> tuple[Box, Floats, Floats]:
+    def _weigh(
+        self, tile: Tile, centres: Box, one_sided: bool, check_cancel: Callable[[], None]
+    ) -> tuple[Box, Floats, Floats]:
         """Pair the patches around one plane of `centres` with their neighbours.
 
         Returns the box that they reach and, over it, the kernel's sums and largest weights.
@@ -144,19 +149,27 @@ class NLMeans(Method):
         offsets, lines = _pairs(self, len(values), tile.noise, one_sided)
         planes = np.arange(depth) * plane
         middle = before[0] - (spread_depth - 1) // 2
-        weigh_pairs(
-            values,
-            searched[0] * plane + searched[1] * row + searched[2],
-            centres.shape[1:],
-            tuple(sample + z for sample in range(0, values.size, volume) for z in planes.tolist()),
-            (0,) * width,
-            planes[middle : middle + spread_depth],
-            (0,) * spread_width,
-            offsets @ (plane, row, 1),
-            lines,
-            sums,
-            largest,
+        at_once = max(
+            _DIFFERENCES_AT_ONCE // (len(values) * (depth + width) * math.prod(_BLOCK)), 1
         )
+        for first in range(0, len(offsets), at_once):
+            if first:
+                check_cancel()
+            weigh_pairs(
+                values,
+                searched[0] * plane + searched[1] * row + searched[2],
+                centres.shape[1:],
+                tuple(
+                    sample + z for sample in range(0, values.size, volume) for z in planes.tolist()
+                ),
+                (0,) * width,
+                planes[middle : middle + spread_depth],
+                (0,) * spread_width,
+                offsets[first : first + at_once] @ (plane, row, 1),
+                lines[first : first + at_once],
+                sums,
+                largest,
+            )
         # The kernel files a patch under its first pixel.
         return reached, sums, np.roll(largest, before, (0, 1, 2)) if wanted else largest
 

@@ -9,7 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
-from napari_patchwise.box import Box, Shape
+from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.langevin import CHAINS, NORMALS, sample_weights, spread_estimates
 from napari_patchwise.kernels.patches import cover, pieces_of, window_of
@@ -19,7 +20,6 @@ from napari_patchwise.methods.groups import Grouping, candidate_correlations
 from napari_patchwise.methods.nlmeans import LE_PENNEC_SALMON
 from napari_patchwise.methods.resampling import MEAN_REACH, local_mean
 from napari_patchwise.methods.tile import Tile, add_blocks
-from napari_patchwise.team import Team
 
 _MOST_CANDIDATES = 64
 _ERROR_REACH = 2
@@ -39,6 +39,7 @@ class PACBayes(Method):
     title: ClassVar[str] = "PAC-Bayes"
     command: ClassVar[str] = "pacbayes"
     citation: ClassVar[str] = LE_PENNEC_SALMON
+    map_names: ClassVar[tuple[str, ...]] = ("error",)
 
     prior: Literal["student", "gaussian-mixture"] = "student"
     """The prior that keeps most weights near zero."""

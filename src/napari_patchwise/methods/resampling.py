@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.box import Box
+from napari_patchwise.core.box import Box
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.resample import resample
 from napari_patchwise.methods.tile import Tile

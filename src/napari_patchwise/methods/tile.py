@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.box import Box, Shape
+from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.blocks import add_block, cut_block
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.patches import patch_means, pieces_of
-from napari_patchwise.team import Team
 
 FAR = 1e15
 """A fill so far from any value that no patch which holds it is similar to another."""

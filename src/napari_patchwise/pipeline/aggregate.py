@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.special import softmax
 
+from napari_patchwise.core.progress import Progress
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods import Method
 from napari_patchwise.noise.model import NoiseModel
@@ -30,8 +32,7 @@ from napari_patchwise.pipeline.risk import (
     planes_of,
 )
 from napari_patchwise.pipeline.run import fit
-from napari_patchwise.pipeline.source import Image, checked_image
-from napari_patchwise.team import Progress, Team
+from napari_patchwise.pipeline.source import Image, axes_of, checked_image, spacing_of
 
 MOST_ESTIMATORS = 64
 _GLOBAL_MIXTURES, _LOCAL_MIXTURES = 20_000, 130
@@ -94,19 +95,20 @@ def aggregate(
 
     The other options are those of `denoise`.
     """
-    image = checked_image(image)
+    given, image, axes = image, checked_image(image), axes_of(image, axes)
     estimators = _checked(estimators, window, temperature)
     fits = [estimator for estimator in estimators if isinstance(estimator, Fitted)]
     layout = fits[0].layout(image.shape, axes) if fits else Layout.of(image.shape, axes, span)
+    spacing = spacing_of(given, layout.axes, spacing)
     checked_region(layout, region)
-    given = noise_of_channels(checked_noise(noise), layout)
+    stated = noise_of_channels(checked_noise(noise), layout)
 
     with Team.start(workers, progress) as team:
         measuring = team.part(0.04, "Estimating the noise")
-        found: Sequence[NoiseModel | None] = fits[0].noise if fits else given
-        if None in given and not fits:
+        found: Sequence[NoiseModel | None] = fits[0].noise if fits else stated
+        if None in stated and not fits:
             found = estimate_noise(image, layout.axes, seed=seed, workers=workers)
-        models = tuple(a or b or NoiseModel() for a, b in zip(given, found, strict=True))
+        models = tuple(a or b or NoiseModel() for a, b in zip(stated, found, strict=True))
         trial = Trial.of(image, layout, region, models, seed)
         measuring.advance()
 

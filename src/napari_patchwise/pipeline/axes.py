@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.box import Box, Shape
+from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.errors import InputError
 
 MOST_Q_CHANNELS = 8
 MOST_SAMPLES = 8
@@ -216,3 +217,35 @@ def _checked_spacing(spacing: Mapping[str, float] | None) -> dict[str, float]:
         if not isinstance(step, Real) or not 0 < float(step) < math.inf:
             raise ValueError(f"The spacing of {letter} must be a positive number; got {step!r}.")
     return {letter.upper(): float(step) for letter, step in spacing.items()}
+
+
+def completed_spacing(
+    given: Mapping[str, float] | None, own: Mapping[str, float]
+) -> dict[str, float]:
+    """The steps that the user gave, and the image's own for the rest.
+
+    Steps along Y or X may be in another unit than the image's, so its Z step is scaled to them.
+    """
+    steps = _checked_spacing(given)
+    shared = next((axis for axis in "XY" if axis in steps and axis in own), None)
+    if shared is None and set(steps) & set("YX"):
+        return steps
+    factor = steps[shared] / own[shared] if shared else 1
+    return {axis: step * factor for axis, step in own.items()} | steps
+
+
+def channel_order(known: Sequence[str], found: Sequence[str]) -> list[int] | None:
+    """Where each channel of an image is among those that settings were made for.
+
+    None if the names say nothing, and the channels go by position.
+    """
+    shared = set(known) & set(found) - {""}
+    if not shared or list(known) == list(found):
+        return None
+    if any(known.count(name) != 1 for name in found):
+        raise InputError(
+            f"The settings are for the channels {', '.join(known)}, "
+            f"but this image has {', '.join(found)}.",
+            "measure the noise on an image with its channels",
+        )
+    return [known.index(name) for name in found]

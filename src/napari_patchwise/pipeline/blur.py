@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.box import Box
+from napari_patchwise.core.box import Box
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.pipeline.conditioner import Conditioner
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.box import Box, Shape
+from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods.base import Estimate, Method, State
 from napari_patchwise.methods.tile import bands
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.pipeline.conditioner import Conditioner
-from napari_patchwise.team import Team
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.box import Box, Shape
+from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.guards import (
     GAP_REACH,
     LINE,
@@ -26,7 +27,6 @@ from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.noise.quantiles import quantile
 from napari_patchwise.noise.stabilise import Stabiliser
 from napari_patchwise.noise.stripes import split_stripes
-from napari_patchwise.team import Team
 
 Marks = NDArray[np.bool_]
 

@@ -26,4 +26,9 @@ def digest_of_fit(fitted: "Fitted") -> str:
         )
         for fit in fitted.fits
     ]
-    return digest(fitted.recipe.model_dump(mode="json"), learned)
+    return digest(
+        fitted.recipe.model_dump(
+            mode="json", exclude=set() if fitted.recipe.channel_names else {"channel_names"}
+        ),
+        learned,
+    )

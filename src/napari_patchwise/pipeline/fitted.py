@@ -4,25 +4,26 @@ import math
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import psutil
 
-from napari_patchwise.box import Box, Shape
+from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.progress import Progress
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.noise.model import NoiseModel
-from napari_patchwise.pipeline.axes import Layout
+from napari_patchwise.pipeline.axes import Layout, channel_order
 from napari_patchwise.pipeline.channels import ChannelFit
 from napari_patchwise.pipeline.mixture_view import MixtureView
 from napari_patchwise.pipeline.recipe import Recipe
 from napari_patchwise.pipeline.result import Result
-from napari_patchwise.pipeline.source import Image, checked_image, is_lazy, read
+from napari_patchwise.pipeline.source import Image, axes_of, checked_image, is_lazy, read
 from napari_patchwise.pipeline.storage import load_fit, save_fit
 from napari_patchwise.pipeline.tiles import denoise_region, largest_tile, widest_halo
-from napari_patchwise.team import Progress, Team
 
 
 class LocalKernel(NamedTuple):
@@ -64,7 +65,7 @@ class Fitted:
         of a full run, and reads only the box and its halo. The rest is as for `denoise`.
         """
         with Team.start(workers, progress) as team:
-            return self.apply_with(team, checked_image(image), axes, region, tile)
+            return self.apply_with(team, checked_image(image), axes_of(image, axes), region, tile)
 
     def apply_with(
         self,
@@ -88,6 +89,23 @@ class Fitted:
             message = f"{non_finite} values are NaN or infinite. They were left as they are."
             warnings.warn(message, stacklevel=3)
         return Result(out, image if region is None else image[box.slices()], maps, self, non_finite)
+
+    def named(self, channels: Sequence[str]) -> "Fitted":
+        """This fit with the names of its channels, by which it then finds them in a file."""
+        is_each = len(channels) == len(self.fits) == len(self.noise)
+        names = {"channel_names": tuple(channels) if is_each else ()}
+        return replace(self, recipe=self.recipe.model_copy(update=names))
+
+    def for_channels(self, names: Sequence[str]) -> "Fitted":
+        """This fit for an image that may have its channels in another order."""
+        order = channel_order(self.recipe.channel_names, names)
+        if order is None:
+            return self
+        moved = [(index, {"channels": (new,)}) for new, index in enumerate(order)]
+        resolved = tuple(self.recipe.resolved[index].model_copy(update=to) for index, to in moved)
+        recipe = self.recipe.for_channels(names).model_copy(update={"resolved": resolved})
+        fits = tuple(replace(self.fits[index], channels=to["channels"]) for index, to in moved)
+        return replace(self, recipe=recipe, fits=fits).named(names)
 
     def layout(self, shape: Sequence[int], axes: str | None = None) -> Layout:
         """The layout of an image that this fit can denoise. Raises if its channels differ."""
@@ -123,7 +141,7 @@ class Fitted:
         self, image: Image, index: Sequence[int], axes: str | None = None
     ) -> LocalKernel:
         """The weights that NL-Means or PAC-Bayes gives to the patches around a pixel."""
-        image = checked_image(image)
+        image, axes = checked_image(image), axes_of(image, axes)
         layout = self.layout(image.shape, axes)
         if len(index) == len(layout.shape) - 1 and "S" in layout.axes:
             index = np.insert(index, layout.axes.index("S"), 0).tolist()

@@ -11,8 +11,8 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, List, Task, TaskRef
 
-from napari_patchwise.box import Box, Shape
-from napari_patchwise.pipeline.blocks import BoxArray, Excerpt, grow, overlaps
+from napari_patchwise.core.arrays import BoxArray, Excerpt, chunk_shape, grow, overlaps
+from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.pipeline.digest import digest_of_fit
 from napari_patchwise.pipeline.result import Result
 
@@ -28,8 +28,12 @@ def as_dask(array: Any, axes: str) -> da.Array:
     """An array as a dask array, in its own chunks or else in planes. Nothing is read."""
     if isinstance(array, da.Array):
         return array
-    plane = [{"Y": 1024, "X": 1024, "S": -1}.get(axis, 1) for axis in axes]
-    chunks = getattr(array, "chunks", None) or plane
+    chunks = [{"Y": 1024, "X": 1024, "S": -1}.get(axis, 1) for axis in axes]
+    if stored := chunk_shape(array):  # a TIFF's strips may be single rows
+        plane = [
+            n if a in "YXS" else own for a, n, own in zip(axes, array.shape, stored, strict=True)
+        ]
+        chunks = list(grow(stored, plane, _LEAST_BLOCK_PIXELS))
     source = _Uncopied(array) if isinstance(array, np.ndarray) else array
     meta = np.empty((0,) * len(axes), source.dtype)
     return da.from_array(source, tuple(chunks), name=False, fancy=False, meta=meta)

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from napari_patchwise.core.progress import Progress
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.noise.estimate import NoiseMeasurement, measure_noise
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.pipeline.axes import Frame, Layout
 from napari_patchwise.pipeline.sample import choose_crops
-from napari_patchwise.pipeline.source import Image, checked_image, read
-from napari_patchwise.team import Progress, Team
+from napari_patchwise.pipeline.source import Image, axes_of, checked_image, read
 
 Noise = float | NoiseModel | Sequence[float | NoiseModel | None] | None
 """None estimates the noise, and a number is the σ of white noise. Or one for each channel."""
@@ -46,7 +47,7 @@ def measure_channels(
     progress: Progress | None = None,
 ) -> tuple[NoiseMeasurement, ...]:
     """Like `estimate_noise`, with the measured points behind each model."""
-    image = checked_image(image)
+    image, axes = checked_image(image), axes_of(image, axes)
     layout, seed = Layout.of(image.shape, axes), checked_seed(seed)
 
     def measure(frame: Frame, team: Team) -> dict[int, NoiseMeasurement]:

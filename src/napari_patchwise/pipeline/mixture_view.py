@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.box import Shape
+from napari_patchwise.core.box import Shape
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods import HDMI
 from napari_patchwise.methods.hdmi.mixture import Doubles, Mixture

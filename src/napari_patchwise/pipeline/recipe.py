@@ -1,6 +1,7 @@
 """The settings of a run, complete enough to repeat it."""
 
 import os
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -18,7 +19,7 @@ from pydantic import (
 
 from napari_patchwise.methods import METHODS, Method
 from napari_patchwise.noise.model import NoiseModel
-from napari_patchwise.pipeline.axes import Layout
+from napari_patchwise.pipeline.axes import Layout, channel_order
 
 if TYPE_CHECKING:
     from napari_patchwise.pipeline.fitted import Fitted
@@ -86,6 +87,7 @@ class Recipe(BaseModel):
     spacing: dict[str, float] | None = None
     noise: NoiseModel | tuple[NoiseModel | None, ...] | None = None
     seed: int = Field(default=0, ge=0, lt=2**63)
+    channel_names: tuple[str, ...] = ()
     resolved: tuple[Resolved, ...] = ()
 
     @field_validator("format")
@@ -110,6 +112,11 @@ class Recipe(BaseModel):
     def _upper_case(cls, letters: str | None) -> str | None:
         return letters.strip().upper() or None if letters else None
 
+    @field_validator("spacing")
+    @classmethod
+    def _upper_case_keys(cls, steps: dict[str, float] | None) -> dict[str, float] | None:
+        return steps and {axis.upper(): step for axis, step in steps.items()}
+
     @model_validator(mode="after")
     def _possible_layout(self) -> Self:
         axes = self.axes or "TZYX"
@@ -123,12 +130,21 @@ class Recipe(BaseModel):
             spacing = dict.fromkeys("ZYX", 1.0)
         return self.model_copy(update={"spacing": spacing, "resolved": ()})
 
+    def for_channels(self, names: Sequence[str]) -> Self:
+        """These settings for an image with these channels, with the noise matched by name."""
+        if not isinstance(self.noise, tuple) or len(self.noise) != len(self.channel_names):
+            return self
+        order = channel_order(self.channel_names, names)
+        noise = self.noise if order is None else tuple(self.noise[index] for index in order)
+        return self.model_copy(update={"noise": noise, "channel_names": tuple(names)})
+
     def fit(self, image: Any, **options: Any) -> "Fitted":
         """Fit an image with these settings. `options` are those of `fit`, and take precedence."""
         from napari_patchwise.pipeline.run import fit
 
         names = ("axes", "span", "spacing", "noise", "seed")
-        return fit(image, self.method, **{name: getattr(self, name) for name in names} | options)
+        fitted = fit(image, self.method, **{name: getattr(self, name) for name in names} | options)
+        return fitted.named(self.channel_names)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the recipe as YAML."""

@@ -2,15 +2,14 @@
 
 import os
 import re
-import reprlib
 import tempfile
 import textwrap
 from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
-from pydantic import ValidationError
 
+from napari_patchwise.core.errors import explain
 from napari_patchwise.pipeline.recipe import Recipe
 
 _MOST_BYTES = 2**22
@@ -33,8 +32,15 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"(?i)(~|null|none|)$"), None)
 
 
+def parse_yaml(content: str | bytes) -> Any:
+    """YAML or JSON, with every number left as text."""
+    return yaml.load(content, _Loader)
+
+
 def recipe_text(recipe: Recipe) -> str:
     settings = recipe.as_asked().model_dump(mode="json", exclude={"resolved"})
+    if not recipe.channel_names:
+        del settings["channel_names"]
     text = "# A napari-patchwise recipe. null means automatic, or as each file says.\n"
     text += yaml.safe_dump(settings, sort_keys=False)
     if recipe.resolved:
@@ -62,26 +68,9 @@ def load_recipe(path: str | os.PathLike[str]) -> Recipe:
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise ValueError("it is larger than 4 MiB")
-        with path.open("rb") as file:
-            settings = yaml.load(file, _Loader)
+        settings = parse_yaml(path.read_bytes())
         if not isinstance(settings, dict):
             raise ValueError("it must list fields, such as 'method: auto'")
         return Recipe.model_validate(settings)
     except (ValueError, RecursionError, yaml.YAMLError) as error:
         raise ValueError(f"{path} is not a valid recipe: {explain(error)}") from error
-
-
-def explain(error: BaseException) -> str:
-    """An error in plain words: for a failed validation, each field and what is wrong with it."""
-    if not isinstance(error, ValidationError):
-        return str(error) or type(error).__name__
-    problems = []
-    for problem in error.errors():
-        message = problem["msg"].removeprefix("Value error, ")
-        if problem["type"] == "extra_forbidden":
-            message = "there is no such field"
-        elif problem["type"] not in ("missing", "value_error"):
-            message += f"; got {reprlib.repr(problem['input'])}"
-        field = ".".join(map(str, problem["loc"]))
-        problems.append(f"{field}: {message}" if field else message)
-    return "\n".join(problems)

@@ -13,16 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from napari_patchwise.box import Box
+from napari_patchwise.core.arrays import Excerpt
+from napari_patchwise.core.box import Box
+from napari_patchwise.core.progress import Progress
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.noise.simulate import unit_noise
 from napari_patchwise.pipeline.axes import Layout
-from napari_patchwise.pipeline.blocks import Excerpt
 from napari_patchwise.pipeline.fitted import Fitted
 from napari_patchwise.pipeline.measure import checked_seed
-from napari_patchwise.pipeline.source import Image, checked_image, read
-from napari_patchwise.team import Progress, Team
+from napari_patchwise.pipeline.source import Image, axes_of, checked_image, read
 
 Denoiser = Fitted | Callable[[Floats], Any]
 
@@ -64,7 +65,7 @@ def estimate_error(
     Pass that run's image as `denoised` if it is at hand. To compare fits, give them the same
     region, seed and `noise`, which is each fit's own if not given.
     """
-    image = checked_image(image)
+    image, axes = checked_image(image), axes_of(image, axes)
     layout = fitted.layout(image.shape, axes)
     with Team.start(workers, progress) as team:
         trial = Trial.of(image, layout, region, noise or fitted.noise, seed)

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.box import Box
+from napari_patchwise.core.box import Box
+from napari_patchwise.core.progress import Progress
+from napari_patchwise.core.team import Team
 from napari_patchwise.methods import METHODS, Method
 from napari_patchwise.methods.base import Sample, Scene
 from napari_patchwise.methods.tile import Tile
@@ -27,9 +29,8 @@ from napari_patchwise.pipeline.measure import (
 from napari_patchwise.pipeline.recipe import Recipe, Resolved
 from napari_patchwise.pipeline.result import Result
 from napari_patchwise.pipeline.sample import choose_crops
-from napari_patchwise.pipeline.source import Image, checked_image, read
+from napari_patchwise.pipeline.source import Image, axes_of, checked_image, read, spacing_of
 from napari_patchwise.pipeline.tiles import largest_tile
-from napari_patchwise.team import Progress, Team
 
 MOST_PIXELS_TO_LEARN_FROM = 2**27
 _SAMPLE_PLANES = 8
@@ -122,8 +123,9 @@ def _checked(
     seed: int,
 ) -> tuple[Image, Layout, Recipe]:
     """Refuse bad input before any work is done."""
-    image = checked_image(image)
-    layout = Layout.of(image.shape, axes, span, spacing)
+    given, image = image, checked_image(image)
+    axes = Layout.of(image.shape, axes_of(given, axes)).axes
+    layout = Layout.of(image.shape, axes, span, spacing_of(given, axes, spacing))
     largest_tile(layout, (0, 0, 0), tile)
     if method is None:
         method = next(iter(METHODS.values()))()

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from napari_patchwise.box import Box, Shape
+from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.pipeline.axes import Frame, Layout
 
 _CROP_SIDE = 128

@@ -1,14 +1,17 @@
 """Accept a user's array, and read boxes of it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.box import Box
+from napari_patchwise.core.arrays import BoxArray
+from napari_patchwise.core.box import Box
+from napari_patchwise.core.labelled import is_labelled, labelled_axes, labelled_spacing
+from napari_patchwise.pipeline.axes import completed_spacing
 
 Image = Any
 """An array with a shape, a dtype and slicing: numpy, a memory map, zarr or dask. Or a pyramid."""
@@ -18,6 +21,8 @@ def checked_image(image: Image) -> Image:
     """Return the array to denoise, unread. Of a pyramid, that is the finest level."""
     if isinstance(image, Sequence) and _is_pyramid(image):
         image = image[0]
+    if is_labelled(image):  # `data` would load a file that xarray has opened lazily
+        image = image.data if image.chunks else _Variable(image.variable)
     if not all(hasattr(image, name) for name in ("shape", "dtype", "__getitem__")):
         image = np.asarray(image)
     dtype = np.dtype(image.dtype)
@@ -28,6 +33,29 @@ def checked_image(image: Image) -> Image:
     if dtype.kind not in "iuf":
         raise TypeError(f"The image must be an array of real numbers, not of {dtype.name}.")
     return image
+
+
+def axes_of(image: Image, axes: str | None) -> str | None:
+    """The axes that the user gave, or else those of an xarray."""
+    return labelled_axes(image) if axes is None and is_labelled(image) else axes
+
+
+def spacing_of(
+    image: Image, axes: str, spacing: Mapping[str, float] | None
+) -> Mapping[str, float] | None:
+    """The steps that the user gave, completed from the coordinates of an xarray."""
+    return (
+        completed_spacing(spacing, labelled_spacing(image, axes)) if is_labelled(image) else spacing
+    )
+
+
+class _Variable(BoxArray):
+    def __init__(self, variable: Any) -> None:
+        super().__init__(variable.shape, variable.dtype)
+        self._variable = variable
+
+    def read(self, box: Box) -> NDArray[Any]:
+        return np.asarray(self._variable[box.slices()], self.dtype)
 
 
 def is_lazy(image: Image) -> bool:

@@ -71,7 +71,12 @@ def load_fit(path: str | os.PathLike[str]) -> tuple[Recipe, tuple[ChannelFit, ..
                     zip(header.recipe.resolved, header.conditioners, strict=True)
                 )
             )
+            for name, values in arrays.items():
+                if values.dtype.kind == "f" and not np.isfinite(values).all():
+                    raise ValueError(f"its array {name} holds NaN or infinity")
             for fit in fits:
+                if not np.isfinite(fit.conditioner.levels).all():
+                    raise ValueError("its typical levels hold NaN or infinity")
                 if samples := len(fit.conditioner.noisy_samples):
                     fit.method.check(fit.state, samples)
         except (

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.box import Box, Shape
+from napari_patchwise.core.arrays import chunk_shape
+from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.pipeline.axes import Frame, Layout
 from napari_patchwise.pipeline.channels import ChannelFit
 from napari_patchwise.pipeline.source import Image, is_lazy, read
-from napari_patchwise.team import Team
 
 _HALOS_IN_A_TILE = 24
 _LEAST_TILE = (16, 512, 512)
@@ -71,7 +72,7 @@ def denoise_region(
     maps = {name: np.empty(map_shape, kind) for name, kind in fits[0].method.map_types().items()}
 
     source = Box.of(layout.shape)
-    if is_lazy(image):  # one read, as every tile would compute its chunks again
+    if is_lazy(image) or chunk_shape(image):  # one read, or each tile would decode its chunks again
         source = whole.grown(layout.per_axis(halo, outer=0, samples=0)).within(source)
         image = read(image, source, compact=True)
 

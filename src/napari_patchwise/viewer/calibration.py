@@ -8,20 +8,16 @@ from typing import Any, Literal
 import numpy as np
 from napari.layers import Layer
 
+from napari_patchwise.core.axis_names import axis_letter
+from napari_patchwise.core.errors import InputError
 from napari_patchwise.io import Stack, open_image
+from napari_patchwise.io.formats.table import TIFF_SUFFIXES
 from napari_patchwise.viewer.lineage import LINEAGE
 
 Evidence = Literal["labels", "header", "guess"]
 
 FILE_KEY = "napari_patchwise_file"
 """Names the file in a layer's metadata: only napari's readers can set `layer.source`."""
-_LETTERS = {
-    **dict.fromkeys(("t", "time", "frame", "frames"), "T"),
-    **dict.fromkeys(("c", "ch", "channel", "channels"), "C"),
-    **dict.fromkeys(("z", "depth", "plane", "planes", "slice", "slices"), "Z"),
-    **dict.fromkeys(("y", "row", "rows"), "Y"),
-    **dict.fromkeys(("x", "col", "column", "columns"), "X"),
-}
 
 
 def full_resolution(layer: Layer) -> Any:
@@ -31,7 +27,11 @@ def full_resolution(layer: Layer) -> Any:
 def find_axes(layer: Layer) -> tuple[str, Evidence]:
     """The layer's axes, one letter each, and how they are known. Q stands for unknown."""
     colour = "S" if getattr(layer, "rgb", False) else ""
-    named = [_LETTERS.get(str(label).strip().lower(), "Q") for label in layer.axis_labels]
+    dimensions = getattr(full_resolution(layer), "dims", [None] * layer.ndim)
+    named = [
+        axis_letter(label).replace("Q", axis_letter(dimension)).replace("S", "C")
+        for label, dimension in zip(layer.axis_labels, dimensions, strict=False)
+    ]
     if not {"Y", "X"} <= set(named):
         named[-2:] = "YX"
     header = _header(layer)
@@ -61,20 +61,45 @@ def read_layer(layer: Layer, axes: str | None = None) -> Stack:
     scale = np.abs(layer.scale).tolist()
     stack = Stack.from_scale(full_resolution(layer), axes, scale, layer.units, layer.translate)
     header = _header(layer)
-    if header is None:
-        return stack
+    if header is None:  # the file is an input all the same
+        return replace(stack, files=tuple(filter(None, [opened_from(layer)])))
     if not has_scale(layer):
         origin = {
             axis: header.origin.get(axis, 0) + step * stack.origin.get(axis, 0)
             for axis, step in header.spacing.items()
         }
-        stack = replace(stack, spacing=header.spacing, unit=header.unit, origin=origin)
+        if header.spacing:
+            stack = replace(stack, spacing=header.spacing, unit=header.unit, origin=origin)
     return replace(
         stack,
         frame_interval=stack.frame_interval or header.frame_interval,
         channel_names=header.channel_names,
         files=header.files,
+        orientation=header.orientation,
     )
+
+
+def value_line(layer: Layer) -> tuple[float, float] | None:
+    """The intercept and slope that make intensities of a layer that holds a file's stored values.
+
+    napari's own reader ignores what a TIFF's header says of its values. Denoising commutes with
+    a line, which saving then applies. Other encodings are refused.
+    """
+    if layer in LINEAGE:
+        return LINEAGE[layer].value_line
+    path, header = opened_from(layer), _file_header(layer)
+    is_napari_tiff = (
+        layer.source.reader_plugin == "napari" and path and path.suffix.lower() in TIFF_SUFFIXES
+    )
+    if not (is_napari_tiff and header and header.encoding):
+        return None
+    if header.encoding.line is None:
+        raise InputError(
+            f"napari opened {layer.name} as {header.encoding.name}, which are not intensities.",
+            f"open it with `napari-patchwise gui {path}`",
+            "use Run on a folder",
+        )
+    return header.encoding.line
 
 
 def has_scale(layer: Layer) -> bool:

@@ -5,13 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from napari.layers import Layer
 from pydantic import BaseModel
 
 from napari_patchwise.io import Stack
-from napari_patchwise.io.names import split_suffix
+from napari_patchwise.io.formats.colours import through_polynomial
+from napari_patchwise.io.paths import split_suffix
 from napari_patchwise.pipeline.recipe import Recipe
-from napari_patchwise.viewer.calibration import read_layer
+from napari_patchwise.viewer.calibration import read_layer, value_line
 from napari_patchwise.viewer.geometry import Region
 from napari_patchwise.viewer.lineage import LINEAGE
 from napari_patchwise.viewer.run import file_stem
@@ -30,6 +32,8 @@ def files_for(layers: Sequence[Layer], path: Path) -> dict[Path, tuple[Stack, Re
         stack, made = read_layer(layer), LINEAGE.get(layer)
         if made:  # the axes of the run, which the user may have typed
             stack = replace(read_layer(layer, made.stack.axes), files=made.stack.files)
+        if line := value_line(layer):
+            stack = through_polynomial(stack, list(line), np.float32, "stored values")
         files[target] = stack, made.fitted.recipe if made and made.fitted else None
     return files
 
@@ -42,18 +46,15 @@ def python_script(recipe: Recipe, file: Path | None, region: Region | None = Non
     source = repr(str(file)) if file else '"image.tif"'
     output = f"{stem}_{recipe.method.command}.ome.tif"
     if region:
-        imports, last = (
-            "from dataclasses import replace\n\n",
-            (
-                f"region = {region!r}\n"
-                "result = fitted.apply(stack.data, region=region)\n"
-                f"write_image({output!r}, replace(stack, data=result.image), result.recipe)\n"
-            ),
+        last = (
+            f"region = {region!r}\n"
+            "result = fitted.apply(stack.data, region=region)\n"
+            f"write_image({output!r}, stack.with_crop(result.image, region), result.recipe)\n"
         )
     else:
-        imports, last = "", f"stream(fitted, stack, {output!r})\n"
+        last = f"stream(fitted, stack, {output!r})\n"
     return (
-        f"{imports}import napari_patchwise as pw\n"
+        "import napari_patchwise as pw\n"
         f"from napari_patchwise.io import open_image, {'write_image' if region else 'stream'}\n\n"
         f"stack = open_image({source}, axes={recipe.axes!r})\n"
         f"fitted = pw.fit(\n    stack.data,\n    {_code(recipe.method)},\n    axes=stack.axes,\n"

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_patchwise.core.progress import Progress, portion
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.pipeline.aggregate import Aggregate, aggregate
 from napari_patchwise.pipeline.evidence import (
@@ -19,9 +20,8 @@ from napari_patchwise.pipeline.evidence import (
 from napari_patchwise.pipeline.fitted import Fitted
 from napari_patchwise.pipeline.result import Result
 from napari_patchwise.pipeline.risk import ErrorEstimate, estimate_error, planes_of
-from napari_patchwise.team import Progress
 from napari_patchwise.viewer.geometry import Region
-from napari_patchwise.viewer.job import Job, part
+from napari_patchwise.viewer.job import Job
 from napari_patchwise.viewer.run import Output
 
 MAX_SIDE = 1024
@@ -92,16 +92,16 @@ def compare(jobs: Sequence[Job], region: Region, reference: Any, progress: Progr
     truth = None if reference is None else as_plane(jobs[0], reference[region])
     for index, job in enumerate(jobs):
         title = f"{job.recipe.method.title}: "
-        step = part(progress, index / len(jobs), (index + 1) / len(jobs), title)
-        fitted = job.fit(part(step, 0, 0.4))
-        job.compile([span.start for span in region], part(step, 0.4, 0.4))
+        step = portion(progress, index / len(jobs), (index + 1) / len(jobs), title)
+        fitted = job.fit(portion(step, 0, 0.4))
+        job.compile([span.start for span in region], portion(step, 0.4, 0.4))
         began = time.perf_counter()
-        image = job.apply(region, part(step, 0.4, 0.7)).image
+        image = job.apply(region, portion(step, 0.4, 0.7)).image
         seconds = time.perf_counter() - began
         # One noise model for all, so that its own error does not change the order.
         noise = jobs[0].fit(step).noise
         error = estimate_error(
-            fitted, data, region=region, denoised=image, noise=noise, progress=part(step, 0.7, 1)
+            fitted, data, region=region, denoised=image, noise=noise, progress=portion(step, 0.7, 1)
         )
         fidelity = (None, None) if truth is None else _fidelity(as_plane(job, image), truth)
         scores.append(Score(job, image, seconds, error, *fidelity))
@@ -110,7 +110,7 @@ def compare(jobs: Sequence[Job], region: Region, reference: Any, progress: Progr
 
 def combine(jobs: Sequence[Job], region: Region | None, progress: Progress) -> Aggregate:
     """The jobs' estimates, weighted from place to place by their estimated risk."""
-    fits = [job.fit(part(progress, 0, 0)) for job in jobs]
+    fits = [job.fit(portion(progress, 0, 0)) for job in jobs]
     return aggregate(jobs[0].stack.data, fits, local=True, region=region, progress=progress)
 
 

@@ -9,10 +9,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from napari.layers import Image
 
+from napari_patchwise.core.progress import Progress, portion
 from napari_patchwise.io import Stack
 from napari_patchwise.methods import Method
 from napari_patchwise.noise.estimate import NoiseMeasurement
-from napari_patchwise.pipeline.axes import Layout
+from napari_patchwise.pipeline.axes import Layout, completed_spacing
 from napari_patchwise.pipeline.fitted import Fitted
 from napari_patchwise.pipeline.measure import (
     Noise,
@@ -23,7 +24,7 @@ from napari_patchwise.pipeline.measure import (
 from napari_patchwise.pipeline.recipe import Recipe
 from napari_patchwise.pipeline.result import Result
 from napari_patchwise.pipeline.source import checked_image
-from napari_patchwise.team import Progress
+from napari_patchwise.viewer.calibration import value_line
 from napari_patchwise.viewer.geometry import Region
 
 T = TypeVar("T")
@@ -32,18 +33,13 @@ _REMEMBERED = 16
 _FINGERPRINT_PIXELS = 4096
 
 
-def part(progress: Progress, start: float, stop: float, prefix: str = "") -> Progress:
-    """The callback for a step that fills the bar from `start` to `stop`."""
-    return lambda fraction, stage: progress(start + fraction * (stop - start), prefix + stage)
-
-
 def each_with_progress(
     jobs: Sequence["Job"], progress: Progress
 ) -> Iterator[tuple["Job", Progress]]:
     """Each job with its share of the bar. The stage names the layer if there are several."""
     for index, job in enumerate(jobs):
         prefix = f"{job.name}: " if len(jobs) > 1 else ""
-        yield job, part(progress, index / len(jobs), (index + 1) / len(jobs), prefix)
+        yield job, portion(progress, index / len(jobs), (index + 1) / len(jobs), prefix)
 
 
 @dataclass(eq=False)
@@ -93,6 +89,7 @@ class Job:
     stack: Stack
     layout: Layout
     recipe: Recipe
+    value_line: tuple[float, float] | None
     _memo: _Memo
 
     @classmethod
@@ -108,7 +105,10 @@ class Job:
     ) -> "Job":
         """Check the settings against the layer, without reading it."""
         layout = Layout.of(
-            checked_image(stack.data).shape, stack.axes, span, spacing or stack.spacing
+            checked_image(stack.data).shape,
+            stack.axes,
+            span,
+            completed_spacing(spacing, stack.spacing),
         )
         recipe = Recipe(
             method=method,
@@ -117,9 +117,12 @@ class Job:
             spacing=layout.spacing or None,
             noise=checked_noise(noise),
             seed=seed,
+            channel_names=stack.channel_names if isinstance(checked_noise(noise), tuple) else (),
         )
         noise_of_channels(recipe.noise, layout)
-        return cls(layer, layer.name, stack, layout, recipe, _memo_of(layer, stack.data))
+        return cls(
+            layer, layer.name, stack, layout, recipe, value_line(layer), _memo_of(layer, stack.data)
+        )
 
     def with_method(self, method: Method) -> "Job":
         return replace(self, recipe=self.recipe.model_copy(update={"method": method}))
@@ -159,8 +162,8 @@ class Job:
     def apply(self, region: Region | None, progress: Progress) -> Result:
         """Denoise a region, or everything, into memory."""
         share = 0 if self.known_fit else self.recipe.method.fit_share
-        fitted = self.fit(part(progress, 0, share))
-        return fitted.apply(self.stack.data, region=region, progress=part(progress, share, 1))
+        fitted = self.fit(portion(progress, 0, share))
+        return fitted.apply(self.stack.data, region=region, progress=portion(progress, share, 1))
 
     def compile(self, pixel: Sequence[int], progress: Progress) -> None:
         """Denoise one pixel, so that what is timed next does not include compiling."""
@@ -169,6 +172,6 @@ class Job:
     def _fit(self, progress: Progress) -> Fitted:
         recipe, noise = self.recipe, self.recipe.noise
         if noise is None:
-            noise = tuple(measured.model for measured in self.measure(part(progress, 0, 0.1)))
-        fitted = recipe.fit(self.stack.data, noise=noise, progress=part(progress, 0.1, 1))
+            noise = tuple(measured.model for measured in self.measure(portion(progress, 0, 0.1)))
+        fitted = recipe.fit(self.stack.data, noise=noise, progress=portion(progress, 0.1, 1))
         return replace(fitted, recipe=fitted.recipe.model_copy(update={"noise": recipe.noise}))

@@ -78,7 +78,13 @@ def derived_layer(
     axes = job.stack.axes
     axes = axes if len(axes) == levels[0].ndim else axes.replace("S", "")
     stack = replace(job.stack, data=levels[0], axes=axes)
-    LINEAGE[layer] = Lineage(ref(job.layer), role, stack, job.layout, region, fitted)
+    line = None
+    if job.value_line and kind is Image:  # differences of values lose the intercept
+        slope = job.value_line[1]
+        line = {"image": job.value_line, "aggregate": job.value_line, "residual": (0.0, slope)}.get(
+            role, (0.0, abs(slope))
+        )
+    LINEAGE[layer] = Lineage(ref(job.layer), role, stack, job.layout, region, fitted, line)
     return layer
 
 

@@ -26,6 +26,8 @@ class Lineage:
     """Of the whole source."""
     region: Region | None
     fitted: Fitted | None
+    value_line: tuple[float, float] | None = None
+    """See `calibration.value_line`."""
 
     def channel_at(self, pixel: Sequence[int]) -> int:
         """The source's channel at a pixel of a map; for RGB, the first."""

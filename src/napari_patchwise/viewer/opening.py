@@ -1,5 +1,6 @@
 """Show a file as a layer, with its axes and calibration."""
 
+import warnings
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
@@ -7,8 +8,10 @@ from pathlib import Path
 import numpy as np
 from napari.types import FullLayerData
 
-from napari_patchwise.io import Stack, list_series, open_image
-from napari_patchwise.io.names import is_image, split_suffix
+from napari_patchwise.core.errors import InputError
+from napari_patchwise.io import Stack
+from napari_patchwise.io.paths import split_suffix
+from napari_patchwise.io.read import all_series
 from napari_patchwise.viewer.calibration import FILE_KEY
 
 _LARGEST_TO_LOAD = 2**28
@@ -17,24 +20,36 @@ _MOST_SERIES = 100
 
 def get_reader(path: str | list[str]) -> Callable[..., list[FullLayerData]] | None:
     """The reader that napari.yaml offers for the kinds that napari's own does not calibrate."""
-    return read_layer_data if isinstance(path, str) else None
+    if not isinstance(path, str) or not Path(path).exists():
+        return None
+    if Path(path).is_dir():  # napari offers every folder
+        try:
+            all_series(path)[0].open()
+        except (OSError, ValueError):
+            return None
+    return read_layer_data
 
 
 def read_layer_data(path: str | PathLike[str]) -> list[FullLayerData]:
     """A layer for each series of a file, or one for a folder of numbered planes."""
-    path = Path(path)
-    stem, series = split_suffix(path)[0], list_series(path) if is_image(path) else []
-    if len(series) < 2:
-        return [_layer_data(open_image(path), stem, path, _LARGEST_TO_LOAD)]
-    if len(series) > _MOST_SERIES:
-        raise ValueError(
-            f"{path} holds {len(series)} series, and at most {_MOST_SERIES} open as layers. "
-            "Denoise them into a folder with the command."
+    path, found = Path(path), all_series(path)
+    if len(found) > _MOST_SERIES:
+        raise InputError(
+            f"{path} holds {len(found)} series, and at most {_MOST_SERIES} open as layers.",
+            "denoise them into a folder with the command",
         )
-    return [
-        _layer_data(open_image(path, i), f"{stem} {name}", path, _LARGEST_TO_LOAD // len(series))
-        for i, name in enumerate(series)
-    ]
+    layers, faults = [], []
+    for series in found:
+        name = f"{split_suffix(path)[0]} {series.name}" if found[1:] else split_suffix(path)[0]
+        try:
+            layers.append(_layer_data(series.open(), name, path, _LARGEST_TO_LOAD // len(found)))
+        except ValueError as error:
+            faults.append(error)
+    if not layers:
+        raise faults[0]
+    for fault in faults:
+        warnings.warn(str(fault), stacklevel=2)
+    return layers
 
 
 def _layer_data(stack: Stack, name: str, path: Path, largest_to_load: int) -> FullLayerData:

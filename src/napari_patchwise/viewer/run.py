@@ -16,12 +16,12 @@ import psutil
 from dask.utils import format_bytes
 from napari.layers import Image
 
+from napari_patchwise.core.progress import Cancelled, Progress, portion
 from napari_patchwise.io import Storage, is_taken, stream
 from napari_patchwise.pipeline.fitted import Fitted
-from napari_patchwise.team import Cancelled, Progress
 from napari_patchwise.viewer.calibration import opened_from
 from napari_patchwise.viewer.geometry import Region, region_shape
-from napari_patchwise.viewer.job import Job, part
+from napari_patchwise.viewer.job import Job
 
 _LARGEST_IN_MEMORY = min(2**32, psutil.virtual_memory().total // 4)
 _PROBE_SECONDS, _PROBE_PIXELS = 0.5, 2**18
@@ -53,10 +53,10 @@ def run(
         result = job.apply(region, progress)
         arrays = {"image": result.image, "residual": np.asarray(result.residual), **result.maps}
         return Output(job, result.fitted, region, {role: [a] for role, a in arrays.items()})
-    fitted = job.fit(part(progress, 0, 0.05))
+    fitted = job.fit(portion(progress, 0, 0.05))
     destination.parent.mkdir(parents=True, exist_ok=True)
     storage = Storage(residual=True, maps=True, overwrite=overwrite)
-    stored = stream(fitted, job.stack, destination, storage, progress=part(progress, 0.05, 1))
+    stored = stream(fitted, job.stack, destination, storage, progress=portion(progress, 0.05, 1))
     roles = ("image", "residual", *job.recipe.method.map_types())
     return Output(job, fitted, None, {role: stored[role].pyramid() for role in roles})
 

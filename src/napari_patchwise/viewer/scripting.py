@@ -7,10 +7,10 @@ from pathlib import Path
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
+from napari_patchwise.core.progress import Progress
 from napari_patchwise.methods import METHODS, Method
 from napari_patchwise.pipeline.axes import Layout
 from napari_patchwise.pipeline.measure import Noise
-from napari_patchwise.team import Progress
 from napari_patchwise.viewer.calibration import read_layer
 from napari_patchwise.viewer.job import Job
 from napari_patchwise.viewer.layers import add_outputs

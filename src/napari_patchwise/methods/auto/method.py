@@ -6,7 +6,8 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import field_validator
 
-from napari_patchwise.box import Box, Shape
+from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods.auto import scales
 from napari_patchwise.methods.auto.colours import mixed, principal_colours, rotated
@@ -25,7 +26,6 @@ from napari_patchwise.methods.base import Estimate, Method, Sample, Scene, State
 from napari_patchwise.methods.hdmi.method import HDMI, HOUDARD_BOUVEYRON_DELON
 from napari_patchwise.methods.nlmeans import LE_PENNEC_SALMON
 from napari_patchwise.methods.tile import Tile
-from napari_patchwise.team import Team
 
 _HERBRETEAU_KERVRANN = (
     "S. Herbreteau and C. Kervrann, Linear Combinations of Patches are Unreasonably Effective "

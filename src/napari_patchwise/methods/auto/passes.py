@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_patchwise.box import Box, Shape
+from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.patches import cover, pieces_of, window_of
 from napari_patchwise.kernels.ridge import ridge_noise
 from napari_patchwise.methods.groups import Grouping, candidate_correlations
 from napari_patchwise.methods.tile import Tile, add_blocks
-from napari_patchwise.team import Team
 
 # Without a pilot the noisy patches stand in, with a ridge of this much more noise.
 _RIDGE_WITHOUT_PILOT = 0.25

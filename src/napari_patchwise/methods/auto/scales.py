@@ -9,7 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from napari_patchwise.box import Box, Shape
+from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods.resampling import (
     MEAN_REACH,
@@ -19,7 +20,6 @@ from napari_patchwise.methods.resampling import (
     mean_inputs,
 )
 from napari_patchwise.methods.tile import Tile, TileNoise, bands, join_blocks
-from napari_patchwise.team import Team
 
 _REACH = 6
 MERGE_HALO = (0, *[2 * _REACH + MEAN_REACH] * 2)

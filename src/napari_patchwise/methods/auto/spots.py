@@ -4,7 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from napari_patchwise.box import Box
+from napari_patchwise.core.box import Box
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.spots import (
     BLUR,
@@ -15,7 +16,6 @@ from napari_patchwise.kernels.spots import (
     restore_spots,
 )
 from napari_patchwise.methods.tile import Tile, TileNoise, bands, join_blocks
-from napari_patchwise.team import Team
 
 SPOT_HALO = (0, RESIDUAL_MARGIN, RESIDUAL_MARGIN)
 """How far `keep_spots` looks in the estimate."""

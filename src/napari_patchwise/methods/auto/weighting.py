@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods.base import Sample
 from napari_patchwise.methods.tile import Tile, TileNoise
-from napari_patchwise.team import Team
 
 _CROP = (16, 128, 128)
 _CROP_PIXELS = 2**15

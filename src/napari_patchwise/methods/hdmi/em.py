@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.mixture import add_moments
 from napari_patchwise.methods.hdmi.mixture import Doubles, Mixture, bic, intrinsic_dimensions
 from napari_patchwise.methods.hdmi.patches import Patches
-from napari_patchwise.team import Team
 
 _PATCHES_IN_A_PART = 3072
 _K_MEANS_ROUNDS = 8

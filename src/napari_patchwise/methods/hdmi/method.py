@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from napari_patchwise.box import Box, Shape
+from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.mixture import scatter_noise
 from napari_patchwise.kernels.patches import SPARE_COLUMNS, cover, pieces_of, window_of
@@ -17,7 +18,6 @@ from napari_patchwise.methods.hdmi.em import learn
 from napari_patchwise.methods.hdmi.mixture import Doubles, Mixture
 from napari_patchwise.methods.hdmi.patches import Patches
 from napari_patchwise.methods.tile import Tile, TileNoise, add_blocks
-from napari_patchwise.team import Team
 
 HOUDARD_BOUVEYRON_DELON = (
     "A. Houdard, C. Bouveyron and J. Delon, High-Dimensional Mixture Models for Unsupervised "
@@ -38,6 +38,7 @@ class HDMI(Method):
     title: ClassVar[str] = "HDMI"
     command: ClassVar[str] = "hdmi"
     citation: ClassVar[str] = HOUDARD_BOUVEYRON_DELON
+    map_names: ClassVar[tuple[str, ...]] = ("cluster", "dimension")
     fit_share: ClassVar[float] = 0.75
 
     patch_size: int | None = Field(None, ge=2, le=24)

@@ -1,0 +1,1 @@
+"""What every layer shares: arrays, boxes, threads, units and errors."""

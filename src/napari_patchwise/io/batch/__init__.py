@@ -1,0 +1,1 @@
+"""Denoise many files."""
