@@ -1,4 +1,7 @@
 from .core.progress import Cancelled as Cancelled
+from .diagnostics.aggregate import aggregate as aggregate
+from .diagnostics.residual import examine as examine
+from .diagnostics.sure import estimate_error as estimate_error
 from .methods import HDMI as HDMI
 from .methods import Auto as Auto
 from .methods import Bilateral as Bilateral
@@ -6,13 +9,11 @@ from .methods import Gaussian as Gaussian
 from .methods import Method as Method
 from .methods import NLMeans as NLMeans
 from .methods import PACBayes as PACBayes
+from .noise.field import NoiseField as NoiseField
 from .noise.model import NoiseModel as NoiseModel
-from .pipeline.aggregate import aggregate as aggregate
-from .pipeline.evidence import examine as examine
+from .pipeline.api import denoise as denoise
+from .pipeline.api import fit as fit
 from .pipeline.fitted import Fitted as Fitted
+from .pipeline.fitted import Recipe as Recipe
+from .pipeline.fitted import Result as Result
 from .pipeline.measure import estimate_noise as estimate_noise
-from .pipeline.recipe import Recipe as Recipe
-from .pipeline.result import Result as Result
-from .pipeline.risk import estimate_error as estimate_error
-from .pipeline.run import denoise as denoise
-from .pipeline.run import fit as fit

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from napari_patchwise.noise.estimate import NoiseMeasurement
+from napari_patchwise.diagnostics.residual import Evidence
+from napari_patchwise.noise.estimate.measure import NoiseMeasurement
 from napari_patchwise.noise.model import NoiseModel
-from napari_patchwise.pipeline.evidence import Evidence
 from napari_patchwise.pipeline.fitted import LocalKernel
 from napari_patchwise.pipeline.mixture_view import MixtureView
 
@@ -31,7 +31,26 @@ _PATCHES = 6
 def noise_figure(measurement: NoiseMeasurement, used: NoiseModel | None = None) -> "Figure":
     """Variance against intensity with the fitted curve, and the noise's correlation.
 
-    `used` is a model that was typed in place of the measured one, drawn beside it.
+    Parameters
+    ----------
+    measurement
+        From `measure_channels`.
+    used
+        A model that was typed in place of the measured one, drawn beside it.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_patchwise as pw
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
+    >>> from napari_patchwise import figures
+    >>> from napari_patchwise.pipeline.measure import measure_channels
+    >>> figure = figures.noise_figure(measure_channels(noisy)[0])
+    >>> figure.savefig("figure.png")
     """
     figure, axes = _mosaic([["variance"] * 2, ["map", "profile"]], 1.1, height_ratios=[3, 2])
     model, levels = measurement.model, measurement.levels
@@ -60,7 +79,25 @@ def noise_figure(measurement: NoiseMeasurement, used: NoiseModel | None = None) 
 def evidence_figure(evidence: Evidence, residual: ArrayLike | None = None) -> "Figure":
     """The residual's histogram and autocorrelation beside pure noise's.
 
-    `residual` is a plane in units of the noise, to show beside them.
+    Parameters
+    ----------
+    evidence
+        From `examine`.
+    residual
+        A plane in units of the noise, to show beside them.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_patchwise as pw
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
+    >>> from napari_patchwise import figures
+    >>> figure = figures.evidence_figure(pw.examine(pw.denoise(noisy))[0])
+    >>> figure.savefig("figure.png")
     """
     top = ["histogram"] * 2 if residual is None else ["residual", "histogram"]
     figure, axes = _mosaic([top, ["found", "pure"]], 1.1)
@@ -78,7 +115,29 @@ def evidence_figure(evidence: Evidence, residual: ArrayLike | None = None) -> "F
 
 
 def kernel_figure(image: Any, kernel: LocalKernel, axes: str | None = None) -> "Figure":
-    """A pixel's search window beside its weights; of a 3D window, the plane of most weight."""
+    """A pixel's search window beside its weights; of a 3D window, the plane of most weight.
+
+    Parameters
+    ----------
+    image, axes
+        As given to `Fitted.local_kernel`.
+    kernel
+        What that returned.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_patchwise as pw
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
+    >>> from napari_patchwise import figures
+    >>> kernel = pw.fit(noisy, pw.NLMeans()).local_kernel(noisy, (30, 30))
+    >>> figure = figures.kernel_figure(noisy, kernel)
+    >>> figure.savefig("figure.png")
+    """
     letters = axes or "YX".rjust(kernel.weights.ndim, "Q")
     ends = [letters.upper().index(letter) for letter in "YX"]
     pair = np.broadcast_arrays(np.asarray(image[kernel.region], np.float32), kernel.weights)
@@ -102,7 +161,28 @@ def kernel_colours(kernel: LocalKernel) -> tuple[str, tuple[float, float]]:
 
 
 def group_figure(mixture: MixtureView, cluster: int) -> "Figure":
-    """One of HDMI's groups: its mean, leading basis patches, draws, and eigenvalues against σ²."""
+    """One of HDMI's groups: its mean, leading basis patches, draws, and eigenvalues against σ².
+
+    Parameters
+    ----------
+    mixture
+        From `Fitted.mixture`.
+    cluster
+        A value of the cluster map, from 1.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_patchwise as pw
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
+    >>> from napari_patchwise import figures
+    >>> figure = figures.group_figure(pw.fit(noisy, pw.HDMI()).mixture(), 1)
+    >>> figure.savefig("figure.png")
+    """
     names = [["mean", "basis"], ["mean", "draws"], ["spectrum"] * 2]
     figure, axes = _mosaic(names, 0.85, width_ratios=[1, 2.6], height_ratios=[1, 1, 3])
     mean, draws = mixture.mean_patch(cluster), mixture.draw(cluster, _PATCHES)
@@ -127,7 +207,26 @@ def group_figure(mixture: MixtureView, cluster: int) -> "Figure":
 
 
 def learning_figure(mixture: MixtureView) -> "Figure":
-    """EM's convergence, and the BIC curve if σ was chosen by it."""
+    """EM's convergence, and the BIC curve if σ was chosen by it.
+
+    Parameters
+    ----------
+    mixture
+        From `Fitted.mixture`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_patchwise as pw
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
+    >>> from napari_patchwise import figures
+    >>> figure = figures.learning_figure(pw.fit(noisy, pw.HDMI()).mixture())
+    >>> figure.savefig("figure.png")
+    """
     curve = mixture.bic_curve
     names = [["em"], ["bic"]] if len(curve) else [["em"]]
     figure, axes = _mosaic(names, 0.45 * len(names))
@@ -147,7 +246,31 @@ def learning_figure(mixture: MixtureView) -> "Figure":
 def gallery_figure(
     images: Mapping[str, ArrayLike], limits: Sequence[float], columns: int = 2
 ) -> "Figure":
-    """Titled grey or RGB planes side by side, all with the same black and white."""
+    """Titled grey or RGB planes side by side, all with the same black and white.
+
+    Parameters
+    ----------
+    images
+        The planes, by title.
+    limits
+        The values shown as black and as white.
+    columns
+        Planes in a row.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_patchwise as pw
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
+    >>> from napari_patchwise import figures
+    >>> planes = {"raw": noisy, "denoised": pw.denoise(noisy).image}
+    >>> figure = figures.gallery_figure(planes, (70, 130))
+    >>> figure.savefig("figure.png")
+    """
     rows = math.ceil(len(images) / columns)
     height, width = np.shape(next(iter(images.values())))[:2]
     figure = _figure(rows / columns * (np.clip(height / width, 0.4, 1.5) + 0.12))

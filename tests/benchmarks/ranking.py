@@ -13,8 +13,8 @@ from image_sets import psnr, real_pairs
 from scipy.ndimage import gaussian_filter
 
 import napari_patchwise as pw
+from napari_patchwise.diagnostics.residual import examine_planes
 from napari_patchwise.methods import METHODS
-from napari_patchwise.pipeline.evidence import examine_planes
 
 # Two results closer than this look alike, and either is a right answer.
 CLEAR_DB = 0.2

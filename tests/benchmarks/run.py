@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import peers
 from image_sets import noisy_stack, other_photographs, real_pairs, with_white_noise
-from trials import ours, table, trial
+from trials import ours, sure, table
 
 import napari_patchwise as pw
 
@@ -98,7 +98,7 @@ def hdmi(data):
     three = [image for image in with_white_noise(data, "set12", 20) if is_in_the_table(image)]
     methods = {"HDMI": pw.HDMI()}
     table("Lena, Barbara and Man, σ = 20", {"bm3d": peers.bm3d} | entries(methods), three, 20)
-    selected = trial(partial(ours, pw.HDMI(select_sigma=True)), three, None)
+    selected = sure(partial(ours, pw.HDMI(select_sigma=True)), three, None)
     print(f"\nσ chosen by BIC: {selected.psnr:.2f} dB in {selected.wall:.3g} s")
 
 

@@ -118,7 +118,7 @@ def leak(viewer, widget):
     readings = []
     for count in (20, 200):
         for _ in range(count):
-            widget.setup.settings.seed.stepUp()
+            widget.setup.settings.seed.native.stepUp()
             widget.runner.run_button.click()
             pause(0.01)
             widget.runner.cancel_button.click()

@@ -9,7 +9,9 @@ from urllib.parse import unquote
 import pytest
 
 import napari_patchwise as pw
-from napari_patchwise import io
+from napari_patchwise import figures, io, viewer
+from napari_patchwise.pipeline.measure import measure_channels
+from napari_patchwise.viewer import sample
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -64,19 +66,19 @@ def test_the_reference_lists_every_public_name():
     assert not [name for name in names if not re.search(rf"`{name}\b", page)]
 
 
-def public_objects():
-    modules = (pw, io)
-    return {
-        f"{module.__name__}.{name}": getattr(module, name)
-        for module in modules
-        for name in module.__all__
-    }
+PUBLIC = [
+    *(getattr(module, name) for module in (pw, io, viewer) for name in module.__all__),
+    *(own for name, own in vars(figures).items() if name.endswith("_figure") and name[0] != "_"),
+    measure_channels,
+    sample.cells,
+]
 
 
-@pytest.mark.parametrize("name", [name for name in public_objects() if ".io." in name])
-def test_docstring_examples_run(name, home, monkeypatch):
+@pytest.mark.parametrize("public", list(filter(callable, PUBLIC)), ids=lambda own: own.__name__)
+def test_each_public_name_has_an_example_that_runs(public, home, monkeypatch):
     monkeypatch.chdir(home)
     runner = doctest.DocTestRunner()
-    for test in doctest.DocTestFinder().find(public_objects()[name], name, globs={}):
+    for test in doctest.DocTestFinder().find(public, globs={}):
         runner.run(test)
+    assert runner.tries
     assert not runner.failures

@@ -5,7 +5,7 @@ from qtpy.QtWidgets import QDialog, QPushButton
 
 import napari_patchwise as pw
 from napari_patchwise.gui import open_widget
-from napari_patchwise.gui.picture import Picture
+from napari_patchwise.gui.tabs.picture import Picture
 from napari_patchwise.methods import METHODS
 from napari_patchwise.viewer.sample import cells
 
@@ -72,7 +72,7 @@ def test_the_verdict_tells_a_good_run_from_an_oversmoothed_one(viewer, open_tab,
     assert residual.shape == (2, 256, 256)
     assert 0.8 < residual.std() < 1.05
 
-    widget.setup.settings.fields["temperature"].control.setText("3000")
+    widget.setup.settings.fields["temperature"].widget.native.setText("3000")
     run(widget)
     assert panel.verdict.text().startswith("Structure was removed")
     assert "Structure was removed" in widget.runner.status.text()

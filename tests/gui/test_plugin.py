@@ -34,16 +34,16 @@ def test_every_widget_runs_fits_a_small_screen_and_explains_its_settings(viewer,
         assert settings.method() == method()
         for name, field in settings.fields.items():
             declared = method.model_fields[name]
-            assert declared.description.split()[0] in field.control.toolTip()
+            assert declared.description.split()[0] in field.widget.native.toolTip()
             expert = (declared.json_schema_extra or {}).get("expert", False)
-            assert field.control.isHidden() == expert
+            assert field.widget.native.isHidden() == expert
         assert widget.runner.run_button.text() == "Run"
         denoised = run(widget)[0]
         assert denoised.name == f"cells {method.title}"
         expected = pw.denoise(image, method()).image
         np.testing.assert_array_equal(denoised.data, expected, err_msg=method.title)
-        settings.expert.click()
-        assert not settings.seed.isHidden()
+        settings.expert.native.click()
+        assert not settings.seed.native.isHidden()
         for area in widget.findChildren(QScrollArea):
             assert area.widget().minimumSizeHint().width() < widget.width() < 480
     window = viewer.window._qt_window.minimumSizeHint()

@@ -47,7 +47,7 @@ def test_follows_the_view_and_the_settings_and_equals_the_run(viewer, noisy_step
     assert max(assert_previews(viewer, source, full).data.shape) < 80
     assert widget.setup.job().known_fit is fitted
 
-    widget.setup.settings.fields["temperature"].control.setText("3")
+    widget.setup.settings.fields["temperature"].widget.native.setText("3")
     settle(widget)
     changed = pw.denoise(image, pw.NLMeans(temperature=3), **options).image
     preview = assert_previews(viewer, source, changed)
@@ -89,7 +89,7 @@ def test_one_key_flips_and_previews_never_pile_up(widget, viewer, settle, qtbot,
 def test_the_key_flips_and_changes_no_list_that_has_the_focus(viewer, noisy_step, run, qtbot):
     viewer.add_image(noisy_step())
     widget = open_widget(viewer, pw.Auto)
-    effort = widget.setup.settings.fields["effort"].control
+    effort = widget.setup.settings.fields["effort"].widget.native
     effort.setCurrentText("fast")
     denoised = run(widget)[0]
     widget.activateWindow()

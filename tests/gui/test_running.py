@@ -83,7 +83,7 @@ def test_unfinished_output_gives_way_to_other_settings_but_a_result_does_not(
         return stream(*arguments, progress=stop_once_begun)
 
     with monkeypatch.context() as patch:
-        patch.setattr("napari_patchwise.viewer.run.stream", interrupted)
+        patch.setattr("napari_patchwise.viewer.output.stream", interrupted)
         assert run(widget) == []
     assert (is_taken(path), path.exists()) == (True, False)
     widget.setup.settings.set_method(pw.NLMeans(search_size=5))
@@ -184,7 +184,7 @@ def test_two_hundred_runs_and_cancels_leak_nothing(noisy_step, qtbot, threads):
 
     def rounds(count):
         for index in range(count):
-            widget.setup.settings.seed.stepUp()  # a new fit each time
+            widget.setup.settings.seed.native.stepUp()  # a new fit each time
             widget.runner.run_button.click()
             if index % 2:
                 qtbot.wait(index % 15)

@@ -4,23 +4,23 @@ import pytest
 
 import napari_patchwise as pw
 from napari_patchwise.gui import open_widget
-from napari_patchwise.gui.controls import NumberEdit
+from napari_patchwise.gui.controls import NumberEdit, typed_numbers
 from napari_patchwise.io import open_image
 
 
 def test_typed_noise_reaches_the_algorithm_unchanged(widget, run, qtbot):
     form = widget.setup.noise
-    form.mode.setCurrentText("Typed σ")
+    form.mode.native.setCurrentText("Typed σ")
     assert run(widget) == []
     assert "Type a value for σ" in widget.runner.status.text()
     for text, sigma in [("2500", 2500), ("0.00002", 0.00002)]:
-        form.fields["σ"].clear()
-        qtbot.keyClicks(form.fields["σ"], text)
+        form.fields["sigma"].native.clear()
+        qtbot.keyClicks(form.fields["sigma"].native, text)
         recipe = pw.Recipe.model_validate(run(widget)[0].metadata["recipe"])
         assert recipe.resolved[0].noise == (pw.NoiseModel.gaussian(sigma),)
-    form.mode.setCurrentText("Camera values")
-    for name, text in {"Gain": "2 4", "Offset": "100", "Read noise": "1,5"}.items():
-        form.fields[name].setText(text)
+    form.mode.native.setCurrentText("Camera values")
+    for name, text in {"gain": "2 4", "offset": "100", "read_noise": "1,5"}.items():
+        form.fields[name].native.setText(text)
     assert form.noise() == [pw.NoiseModel.poisson_gaussian(gain, 100, 1.5) for gain in (2, 4)]
     assert run(widget) == []
     assert "1 channel" in widget.runner.status.text()
@@ -30,18 +30,14 @@ def test_typed_noise_reaches_the_algorithm_unchanged(widget, run, qtbot):
     ("text", "expected"),
     [(" 2e-5 ", [2e-5]), ("0,125", [0.125]), ("3, 4; 5", [3, 4, 5]), ("", [])],
 )
-def test_numbers_as_people_type_them(qtbot, text, expected):
-    edit = NumberEdit("σ")
-    edit.setText(text)
-    assert edit.values() == expected
+def test_numbers_as_people_type_them(text, expected):
+    assert typed_numbers(text, "σ") == expected
 
 
 @pytest.mark.parametrize(("text", "cause"), [("2,500", "as 2500 or as 2.500"), ("x", "not a")])
-def test_unclear_numbers_are_refused(qtbot, text, cause):
-    edit = NumberEdit("σ")
-    edit.setText(text)
+def test_unclear_numbers_are_refused(text, cause):
     with pytest.raises(ValueError, match=cause):
-        edit.values()
+        typed_numbers(text, "σ")
 
 
 def test_a_rounded_number_keeps_its_digits_until_it_is_edited(qtbot):
@@ -54,7 +50,7 @@ def test_a_rounded_number_keeps_its_digits_until_it_is_edited(qtbot):
 
 
 def test_bad_settings_and_axes_name_their_cause(widget, run):
-    widget.setup.settings.fields["search_size"].control.setValue(8)
+    widget.setup.settings.fields["search_size"].widget.native.setValue(8)
     assert run(widget) == []
     assert widget.runner.status.text().startswith("Search size: a centred window has an odd width")
     widget.setup.settings.set_method(pw.NLMeans())

@@ -14,7 +14,7 @@ import napari_patchwise as pw
 from napari_patchwise import io
 from napari_patchwise.cli import main
 from napari_patchwise.methods import METHODS
-from napari_patchwise.pipeline.recipe import installed_version
+from napari_patchwise.pipeline.settings import installed_version
 
 SMALL = {"hdmi": {"groups": 3, "patch_size": 3, "select_sigma": True}}
 OUTPUTS = ("hdmi.ome.tif", "hdmi.ome.zarr --maps", "hdmi_0.4.ome.zarr --zarr-version 0.4")

@@ -14,7 +14,7 @@ from small_stacks import MIXTURE, QUICK, ramp, same
 
 import napari_patchwise as pw
 from napari_patchwise.core.team import Team
-from napari_patchwise.pipeline.channels import ChannelFit
+from napari_patchwise.pipeline.channel_fit import ChannelFit
 
 
 class Counted:

@@ -14,8 +14,11 @@ from napari_patchwise import io
 from napari_patchwise.cli import main
 from napari_patchwise.io.formats.tiff import write as write_tiff
 from napari_patchwise.io.formats.zarr import write as write_zarr
-from napari_patchwise.io.streaming import blocks, staging
+from napari_patchwise.io.streaming import chunks, staging
 from napari_patchwise.methods import METHODS
+from napari_patchwise.pipeline.apply import denoise_region
+from napari_patchwise.pipeline.axes import Layout
+from napari_patchwise.pipeline.tiling import BLOCK_PIXELS, Tiling
 
 
 @pytest.fixture(scope="module")
@@ -84,15 +87,15 @@ def test_python_the_command_and_dask_give_the_same_pixels(tmp_path, method):
 
 def test_narrow_deep_tiles_stream_as_they_are(tmp_path, monkeypatch):
     """Blocks that differ from the function's tiles would compute more of their halos."""
-    data, apply, regions = ramp((12, 150, 130)), pw.Fitted.apply, []
+    data, regions = ramp((12, 150, 130)), []
     expected = pw.denoise(data, pw.Auto(effort="fast"), axes="ZYX", noise=20)
 
-    def note_region(*arguments, **options):
-        regions.append(data[options["region"]].shape)
-        return apply(*arguments, **options)
+    def note_region(source, tiling, box, team):
+        regions.append(box.shape)
+        return denoise_region(source, tiling, box, team)
 
-    monkeypatch.setattr(pw.Fitted, "tile_shape", lambda *_: (12, 75, 65))
-    monkeypatch.setattr(pw.Fitted, "apply", note_region)
+    monkeypatch.setattr(Tiling, "tile", (12, 75, 65))
+    monkeypatch.setattr("napari_patchwise.io.streaming.stream.denoise_region", note_region)
     monkeypatch.setattr(write_zarr, "_MIN_CHUNK_PIXELS", 1)
     stored = io.stream(expected.fitted, io.Stack(data, "ZYX"), tmp_path / "out.zarr")["image"]
     same(stored.data, expected.image)
@@ -104,8 +107,10 @@ def test_narrow_deep_tiles_stream_as_they_are(tmp_path, monkeypatch):
     [((500, 1024, 2048), (63, 342, 683)), ((9, 1000, 16384), (1, 500, 1821))],
 )
 def test_chunks_divide_tiles(shape, tile):
-    chunk = blocks.zarr_chunk(shape, "ZYX", tile, (tile[0] // 4, 70, 70))
-    assert blocks.cut_blocks(shape, tile, chunk, workers=2)[0].shape == tile
+    chunk = chunks.zarr_chunk(shape, "ZYX", tile, (tile[0] // 4, 70, 70))
+    tiling = Tiling(Layout.of(shape, "ZYX"))
+    vars(tiling)["tile"] = tile
+    assert tiling.block_shape(BLOCK_PIXELS, chunk) == tile
     assert 2**17 <= np.prod(chunk) <= 2**19
 
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 
 from napari_patchwise.core.box import Box
 from napari_patchwise.kernels.blocks import add_block
-from napari_patchwise.methods.tile import WHITE, Tile
+from napari_patchwise.methods.common.tile import WHITE, Tile
 
 MARGIN = 20
 CANVAS = Box.of((60, 60, 60), (-MARGIN,) * 3)

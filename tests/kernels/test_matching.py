@@ -2,21 +2,21 @@ import numpy as np
 import pytest
 from methods.tiles import CORRELATED, textured, under
 
-from napari_patchwise.methods.grid import Grid
-from napari_patchwise.methods.groups import Grouping
-from napari_patchwise.methods.tile import WHITE
+from napari_patchwise.methods.common.block_matching import BlockMatching
+from napari_patchwise.methods.common.grid import Grid
+from napari_patchwise.methods.common.tile import WHITE
 
 
-def plain_distances(grouping, tile, reference):
+def plain_distances(matching, tile, reference):
     """The distance to each candidate that lies in the image, plus what shared noise hides."""
-    patch, covered = grouping.grid.patch, grouping.grid.covered(tile.image).shape
+    patch, covered = matching.grid.patch, matching.grid.covered(tile.image).shape
     values = np.pad(tile.values, [(0, 0), *((0, n) for n in covered)], "symmetric").astype(float)
     own, distances = values[under(reference, patch)], {}
-    lags = tile.noise.lags(grouping.reach[1])
-    for offset in grouping.candidates[grouping.is_candidate]:
+    lags = tile.noise.lags(matching.search_radius[1])
+    for offset in matching.candidates[matching.is_candidate]:
         corner = reference + offset
         if offset.any() and (corner >= 0).all() and (corner + patch <= covered).all():
-            shared = lags[*offset[1:] + grouping.reach[1]] * (offset[0] == 0)
+            shared = lags[*offset[1:] + matching.search_radius[1]] * (offset[0] == 0)
             distance = np.sum((own - values[under(corner, patch)]) ** 2)
             distances[tuple(offset)] = distance + 2 * own.size * shared
     return distances
@@ -41,14 +41,14 @@ def test_a_group_is_its_reference_and_the_nearest_patches(
 ):
     tile = textured(shape, CORRELATED if content == "correlated" else WHITE)
     tile = tile.holding(tile.values * {"bright": 1e6, "constant": 0}.get(content, 1))
-    grouping = Grouping.of(Grid(patch, stride), reach, size)
-    for block in grouping.blocks(tile.box, tile.image):
+    matching = BlockMatching.of(Grid(patch, stride), reach, size)
+    for block in matching.blocks(tile.box, tile.image):
         references = (np.argwhere(np.ones(block.shape)) + block.start) * stride
-        groups = grouping.candidates[grouping.match(tile, block)]
+        groups = matching.candidates[matching.match(tile, block)]
         for reference, offsets in list(zip(references, groups, strict=True))[::3]:
             assert not offsets[0].any()
             assert len(np.unique(offsets, axis=0)) == size
-            distances = plain_distances(grouping, tile, reference)
+            distances = plain_distances(matching, tile, reference)
             found = [distances[key] for key in map(tuple, offsets[1:]) if key in distances]
             # The last bits of a distance give way to the candidate's number.
             assert sorted(found) == pytest.approx(sorted(distances.values())[: size - 1], rel=1e-3)
@@ -56,8 +56,8 @@ def test_a_group_is_its_reference_and_the_nearest_patches(
 
 @pytest.mark.parametrize("reach", [(0, 3, 3), (0, 8, 8), (2, 4, 4), (0, 25, 25)])
 def test_the_window_is_round_and_has_each_candidate_once(reach):
-    grouping = Grouping.of(Grid((1, 4, 4), (1, 4, 4)), reach, 8)
-    offsets = grouping.candidates[grouping.is_candidate]
+    matching = BlockMatching.of(Grid((1, 4, 4), (1, 4, 4)), reach, 8)
+    offsets = matching.candidates[matching.is_candidate]
     assert len(np.unique(offsets, axis=0)) == len(offsets)
     assert (np.abs(offsets) <= reach).all()
     disc = np.pi * (reach[1] + 0.5) ** 2 * (2 * reach[0] + 1)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from napari_patchwise.core.box import Box
-from napari_patchwise.methods.grid import Grid
+from napari_patchwise.methods.common.grid import Grid
 
 
 def cells(box):

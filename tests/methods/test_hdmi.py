@@ -11,10 +11,10 @@ from scipy.stats import multivariate_normal
 
 import napari_patchwise as pw
 from napari_patchwise.core.team import Team
-from napari_patchwise.methods.hdmi.em import iterate
+from napari_patchwise.methods.common.tile import Tile
+from napari_patchwise.methods.hdmi.em import em_iteration
 from napari_patchwise.methods.hdmi.mixture import BATCH, Mixture, bic, intrinsic_dimensions
 from napari_patchwise.methods.hdmi.patches import Patches
-from napari_patchwise.methods.tile import Tile
 
 
 def two_levels(tile, height):
@@ -47,7 +47,7 @@ class Model:
         gaussians = map(multivariate_normal, self.mixture.means, self.covariances)
         densities = np.array([gaussian.logpdf(self.rows) for gaussian in gaussians])
         self.densities = np.log(self.mixture.shares)[:, None] + densities
-        self.posteriors = softmax(self.densities, axis=0)
+        self.responsibilities = softmax(self.densities, axis=0)
 
     def _covariance(self, group):
         mixture = self.mixture
@@ -68,20 +68,22 @@ def model(request):
 
 
 def test_the_e_step_gives_the_posteriors_of_full_gaussians(model):
-    weighed = model.mixture.weigh(*model.patches()[:BATCH].gather())
-    assert_allclose(weighed.posteriors, model.posteriors[:, :BATCH], atol=5e-3)
+    scored = model.mixture.score(*model.patches()[:BATCH].gather())
+    assert_allclose(scored.responsibilities, model.responsibilities[:, :BATCH], atol=5e-3)
     of_whitened = logsumexp(model.densities, axis=0) + np.linalg.slogdet(model.noise)[1] / 2
-    assert_allclose(weighed.likelihoods, of_whitened[:BATCH], atol=0.01)
+    assert_allclose(scored.likelihoods, of_whitened[:BATCH], atol=0.01)
 
 
 def test_the_m_step_gives_weighted_means_and_covariances(model):
     with Team.start(1) as team:
-        spectra, _ = iterate(model.patches(), model.mixture, team)
-    # The M-step skips the smallest posteriors.
-    posteriors = model.posteriors * (model.posteriors >= 1 / 256)
-    assert_allclose(spectra.shares, posteriors.sum(axis=1) / posteriors.sum(), atol=1e-3)
+        spectra, _ = em_iteration(model.patches(), model.mixture, team)
+    # The M-step skips the smallest responsibilities.
+    responsibilities = model.responsibilities * (model.responsibilities >= 1 / 256)
+    assert_allclose(
+        spectra.mixing_weights, responsibilities.sum(axis=1) / responsibilities.sum(), atol=1e-3
+    )
     whitening = model.mixture.whitening
-    for group, weights in enumerate(posteriors):
+    for group, weights in enumerate(responsibilities):
         covariance = whitening @ np.cov(model.rows.T, aweights=weights, bias=True) @ whitening
         values, vectors = spectra.eigenvalues[group], spectra.eigenvectors[group]
         assert_allclose(spectra.means[group], weights @ model.rows / weights.sum(), 1e-4, 0.01)
@@ -93,14 +95,18 @@ def plain_denoising(model):
     """The tapered, weighted mean of E[X | Y] over the patches, and the likeliest group of each."""
     gaps = model.rows - model.mixture.means[:, None]
     solved = gaps @ np.linalg.inv(model.covariances)
-    noise = np.einsum("kn,knp->np", model.posteriors, solved) @ model.noise * model.mixture.sigma**2
+    noise = (
+        np.einsum("kn,knp->np", model.responsibilities, solved)
+        @ model.noise
+        * model.mixture.sigma**2
+    )
     # A patch that lies implausibly far from its group loses less.
-    best, values = model.posteriors.argmax(axis=0), noise.shape[1]
+    best, values = model.responsibilities.argmax(axis=0), noise.shape[1]
     distances = (gaps * solved).sum(axis=2)[best, np.arange(len(best))]
     noise *= np.minimum((values + 4 * math.sqrt(2 * values)) / distances, 1)[:, None] ** 2
     window = math.prod(np.ix_(*(np.sin(np.pi * (np.arange(n) + 0.5) / n) for n in model.patch)))
     removed = np.linalg.solve(model.covariances, model.noise * model.mixture.sigma**2)
-    weights = 1 / (1 + (values - np.trace(removed, axis1=1, axis2=2)) @ model.posteriors)
+    weights = 1 / (1 + (values - np.trace(removed, axis1=1, axis2=2)) @ model.responsibilities)
     sums, counts = np.zeros((2, *model.tile.values.shape))
     for corner, row, weight in zip(model.corners, noise, weights, strict=True):
         sums[under(corner, model.patch)] += weight * window * row.reshape(-1, *model.patch)
@@ -184,11 +190,11 @@ def test_a_group_without_patches_is_dropped(share):
     means, shares = model.mixture.means.copy(), model.mixture.shares.copy()
     means[0], shares[0] = 1e4, share
     with Team.start(1) as team:
-        spectra, likelihood = iterate(
+        spectra, likelihood = em_iteration(
             model.patches(), replace(model.mixture, means=means, shares=shares), team
         )
-    assert len(spectra.shares) == len(shares) - 1
-    assert spectra.shares.sum() == pytest.approx(1)
+    assert len(spectra.mixing_weights) == len(shares) - 1
+    assert spectra.mixing_weights.sum() == pytest.approx(1)
     assert np.isfinite([likelihood, spectra.means.sum(), spectra.eigenvalues.sum()]).all()
 
 

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 from napari_patchwise import NoiseModel
 from napari_patchwise.core.team import Team
 from napari_patchwise.methods.auto import scales
-from napari_patchwise.methods.tile import WHITE, Tile, TileNoise
+from napari_patchwise.methods.common.tile import WHITE, Tile, TileNoise
 
 ROWS, COLUMNS = np.indices((105, 131))
 SLOW = 3 * np.sin(ROWS / 15) * np.cos(COLUMNS / 20)

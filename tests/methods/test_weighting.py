@@ -5,7 +5,7 @@ from scipy.ndimage import gaussian_filter
 from napari_patchwise.core.team import Team
 from napari_patchwise.methods.auto.weighting import share_of_second
 from napari_patchwise.methods.base import Sample
-from napari_patchwise.methods.tile import Tile
+from napari_patchwise.methods.common.tile import Tile
 
 RNG = np.random.default_rng(0)
 CLEAN = 12 * gaussian_filter(RNG.normal(size=(1, 1, 256, 256)), 3, axes=(2, 3))

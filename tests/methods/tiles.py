@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter
 from napari_patchwise import NoiseModel
 from napari_patchwise.core.team import Team
 from napari_patchwise.methods.base import Sample, Scene
-from napari_patchwise.methods.tile import WHITE, Tile, TileNoise
+from napari_patchwise.methods.common.tile import WHITE, Tile, TileNoise
 
 CORRELATED = TileNoise(
     NoiseModel(read_noise=1, correlation=((1, 0.4), (0.2, 0.08))).autocorrelation

@@ -12,10 +12,10 @@ from benchmarks.simulated_noise import (
 from scipy import ndimage
 
 import napari_patchwise as pw
-from napari_patchwise.noise.blocks import cut_blocks
-from napari_patchwise.noise.estimate import measure_noise
-from napari_patchwise.noise.spectrum import block_spectrum
-from napari_patchwise.noise.stabilise import Stabiliser
+from napari_patchwise.noise.estimate.dct_blocks import cut_blocks
+from napari_patchwise.noise.estimate.measure import measure_noise
+from napari_patchwise.noise.estimate.spectrum import block_spectrum
+from napari_patchwise.noise.vst import Stabiliser
 
 SPARSE, CROWDED = specimen(384), specimen(256, 1, crowded=True)
 Y, X = np.mgrid[:128, :128]

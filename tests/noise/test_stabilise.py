@@ -4,8 +4,8 @@ from benchmarks.simulated_noise import multiplier
 from scipy.integrate import quad
 
 from napari_patchwise import NoiseModel
-from napari_patchwise.noise.estimate import measure_noise
-from napari_patchwise.noise.stabilise import Stabiliser
+from napari_patchwise.noise.estimate.measure import measure_noise
+from napari_patchwise.noise.vst import Stabiliser
 
 PHOTONS = np.array([0.5, 1, 2, 5, 50, 500])
 CAMERA = NoiseModel.poisson_gaussian(2, 100, 3)

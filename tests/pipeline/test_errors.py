@@ -21,7 +21,7 @@ STACK = with_noise(halves(shape=(2, 32, 32)))
         ({"axes": ["Z", "Y", "X"]}, "string such as"),
         ({"axes": "YXS"}, "Name it C"),
         ({"axes": "TYX", "span": "ZYX"}, "needs a Z axis"),
-        ({"axes": "CYX", "span": "CYX"}, "'YX', 'ZYX' or 'TYX'"),
+        ({"axes": "CYX", "span": "CYX", "method": pw.HDMI()}, "one of 'YX', 'ZYX', 'TYX' for"),
         ({"span": 3}, "string such as"),
         ({"spacing": (1, 1, 1)}, "such as {'Z'"),
         ({"spacing": {"W": 1}}, "unknown axis, 'W'. Use"),

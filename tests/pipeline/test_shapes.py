@@ -116,7 +116,7 @@ def test_a_noisy_ramp_in_tiles_equals_the_whole(method):
 
 def test_the_halo_covers_all_that_a_pixel_depends_on(method):
     small = pw.fit(with_noise(halves(shape=(100, 100))), method)
-    width = 2 * small.halo((100, 100))[1] + 60
+    width = 2 * small.tiling((100, 100)).halo[1] + 60
     image = with_noise(np.add.outer(np.arange(24) * 3.0, np.arange(width) * 0.5))
     region = np.s_[:, width // 2 - 9 : width // 2 + 10]
     part = small.apply(image, region=region).image
@@ -142,7 +142,7 @@ def test_a_region_reads_only_the_chunks_that_it_needs(method):
     stack = da.map_blocks(chunk, chunks=chunks, meta=np.empty((0, 0, 0), np.float32))
     fitted = pw.fit(plane[None], method, axes="TYX")
     fitted.apply(stack, region=np.s_[2:3, :, :32])
-    reach = (31 + fitted.halo(stack.shape)[2]) // 64
+    reach = (31 + fitted.tiling(stack.shape).halo[2]) // 64
     assert sorted(seen) == [(2, 0, column) for column in range(reach + 1)]
 
 

@@ -186,6 +186,6 @@ def test_huge_fill_values_stay_and_do_not_spread(method, noise, value):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_what_is_no_image_is_refused_with_the_cause(method, image, cause):
+def test_what_is_no_image_is_refused_with_the_cause(image, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
-        pw.denoise(image, method)
+        pw.denoise(image)

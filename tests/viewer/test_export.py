@@ -25,6 +25,21 @@ def test_the_sentence_gives_resolved_settings_noise_and_citation(noisy_step):
     recipe = pw.fit(noisy_step(2, 32, 32), pw.NLMeans(), axes="CYX", noise=[20, 5]).recipe
     sentence = methods_sentence(recipe)
     patch = recipe.resolved[1].method.patch_size
-    for words in ("plane by plane", f"channel 1: patch size {patch}", "σ = 5 ", "[1] E. Le Pennec"):
+    for words in ("plane by plane", f"channel 1: patch size {patch}", "σ = 5 ", "[1] A. Buades"):
         assert words in sentence
     assert recipe.version in sentence
+
+
+@pytest.mark.parametrize(
+    ("method", "credited", "not_credited"),
+    [
+        (pw.Gaussian(), "Lindeberg", "Le Pennec"),
+        (pw.Bilateral(), "Tomasi", "Le Pennec"),
+        (pw.NLMeans(), "Buades", "Houdard"),
+    ],
+)
+def test_the_sentence_credits_the_methods_own_authors(noisy_step, method, credited, not_credited):
+    sentence = methods_sentence(pw.fit(noisy_step(32, 32), method, noise=20).recipe)
+    assert credited in sentence
+    assert not_credited not in sentence
+    assert "doi:10." in sentence

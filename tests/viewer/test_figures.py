@@ -3,7 +3,7 @@ import pytest
 
 import napari_patchwise as pw
 from napari_patchwise import figures
-from napari_patchwise.pipeline.evidence import examine
+from napari_patchwise.diagnostics.residual import examine
 from napari_patchwise.pipeline.fitted import LocalKernel
 from napari_patchwise.pipeline.measure import measure_channels
 

@@ -13,8 +13,9 @@ from cyclopts import App, Group, Parameter
 from napari_patchwise import io
 from napari_patchwise.cli.options import METHOD, OUTPUT, Batch, Fitting, Reading
 from napari_patchwise.methods import METHODS, Method
-from napari_patchwise.pipeline.recipe import Recipe, installed_version
+from napari_patchwise.pipeline.fitted import Recipe
 from napari_patchwise.pipeline.recipe_file import recipe_text
+from napari_patchwise.pipeline.settings import installed_version
 
 app = App(
     "napari-patchwise",
@@ -44,7 +45,7 @@ def _method_command(method: type[Method]) -> Callable[..., int]:
         fitting: Fitting | None = None,
         storage: Stored = None,
     ) -> int:
-        from napari_patchwise.cli.running import run_batch
+        from napari_patchwise.cli.batch import run_batch
 
         reading = reading or Reading()
         fields = (fitting or Fitting()).fields()
@@ -56,7 +57,7 @@ def _method_command(method: type[Method]) -> Callable[..., int]:
 
 
 for _name, _method in METHODS.items():
-    _help = (inspect.getdoc(_method) or "").strip()
+    _help = (inspect.getdoc(_method) or "").partition("\n\nParameters")[0]
     app.command(
         _method_command(_method), name=_name, help=_help, group=_DENOISERS, sort_key=len(list(app))
     )
@@ -79,7 +80,7 @@ def run(
     recipe
         A YAML recipe or an earlier output, to fit each image afresh; or a saved fit, to reuse it.
     """
-    from napari_patchwise.cli.running import run_saved
+    from napari_patchwise.cli.batch import run_saved
 
     return run_saved(recipe, inputs, batch, reading or Reading(), storage or io.Storage())
 

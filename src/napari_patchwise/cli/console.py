@@ -21,9 +21,9 @@ _IN_A_LOG = {"bar_format": _BAR + "\n", "mininterval": 30, "maxinterval": 30}
 class Console:
     """A progress bar with the time left, under a line for each image."""
 
-    def __init__(self, bar: tqdm, quiet: bool) -> None:
+    def __init__(self, bar: tqdm, quiet: bool, caught: list[warnings.WarningMessage]) -> None:
         self._bar, self._quiet = bar, quiet
-        self._warnings: list[str] = []
+        self._warnings = caught
         self.counts: Counter[str] = Counter()
 
     @classmethod
@@ -32,11 +32,10 @@ class Console:
         style = _ON_SCREEN if sys.stderr.isatty() else _IN_A_LOG
         with (
             tqdm(total=1.0, disable=quiet, miniters=0, smoothing=0.05, **style) as bar,
-            warnings.catch_warnings(),
+            warnings.catch_warnings(record=True) as caught,
         ):
-            console = cls(bar, quiet)
+            console = cls(bar, quiet, caught)
             warnings.simplefilter("always", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: console._warnings.append(str(message))
             yield console
         if console.counts.total() > 1 and not quiet:
             summary = ", ".join(f"{count} {status}" for status, count in console.counts.items())
@@ -49,7 +48,8 @@ class Console:
 
     def report(self, outcome: Outcome) -> None:
         self.counts[outcome.status] += 1
-        lines = [f"Warning: {outcome.source}: {text}" for text in dict.fromkeys(self._warnings)]
+        texts = dict.fromkeys(str(warning.message) for warning in self._warnings)
+        lines = [f"Warning: {outcome.source}: {text}" for text in texts]
         self._warnings.clear()
         if outcome.status == "failed":
             cause = explain(outcome.error, as_flag) if outcome.error else outcome.cause

@@ -1,4 +1,4 @@
-"""Arrays that are read one box at a time, and the chunks that a box touches."""
+"""Array types, arrays that are read one box at a time, and the chunks that a box touches."""
 
 from __future__ import annotations
 
@@ -11,10 +11,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from napari_patchwise.core.box import Box
 
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Ints = NDArray[np.integer]
 Slices = tuple[slice, ...]
 
 

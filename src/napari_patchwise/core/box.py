@@ -39,6 +39,10 @@ class Box(NamedTuple):
         start = tuple(map(max, self.start, other.start))
         return Box(start, tuple(map(max, start, map(min, self.stop, other.stop))))
 
+    def hull(self, other: "Box") -> "Box":
+        """The smallest box that holds both."""
+        return Box(tuple(map(min, self.start, other.start)), tuple(map(max, self.stop, other.stop)))
+
     def split_evenly(self, largest: Sequence[int]) -> list["Box"]:
         """Cut into the fewest parts, of nearly equal size, that fit in `largest`."""
         counts = [-(-n // most) for n, most in zip(self.shape, largest, strict=True)]

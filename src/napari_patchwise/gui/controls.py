@@ -51,6 +51,27 @@ class Note(QLabel):
         self.say(f"{self.text()}\n{text}".strip(), "warning")
 
 
+def typed_numbers(text: str, name: str) -> list[float]:
+    """Numbers with spaces between. A comma inside one is a decimal point."""
+    words = [word.rstrip(",;") for word in text.split()]
+    try:
+        numbers = [float(word.replace(",", ".")) for word in words]
+    except ValueError:
+        raise ValueError(f"{name}: {text!r} is not a number.") from None
+    for word in words:
+        whole, comma, decimals = word.partition(",")
+        if comma and len(decimals) == 3 and whole.lstrip("-0"):
+            raise ValueError(f"{name}: type {word} as {whole}{decimals} or as {whole}.{decimals}.")
+    return numbers
+
+
+def typed_number(text: str, name: str) -> float | None:
+    numbers = typed_numbers(text, name)
+    if len(numbers) > 1:
+        raise ValueError(f"{name} takes one number.")
+    return numbers[0] if numbers else None
+
+
 class NumberEdit(QLineEdit):
     """A number of any size and precision, which a spin box would round or cap."""
 
@@ -61,28 +82,9 @@ class NumberEdit(QLineEdit):
         self._rounded: dict[str, float] = {}
         self.textEdited.connect(self._forget_rounding)
 
-    def values(self) -> list[float]:
-        """The numbers typed, apart by spaces. A comma inside one is a decimal point."""
-        words = [word.rstrip(",;") for word in self.text().split()]
-        try:
-            numbers = [float(word.replace(",", ".")) for word in words]
-        except ValueError:
-            raise ValueError(f"{self.accessibleName()}: {self.text()!r} is not a number.") from None
-        for word in words:
-            whole, comma, decimals = word.partition(",")
-            if comma and len(decimals) == 3 and whole.lstrip("-0"):
-                raise ValueError(
-                    f"{self.accessibleName()}: type {word} as {whole}{decimals} "
-                    f"or as {whole}.{decimals}."
-                )
-        return numbers
-
     def value(self) -> float | None:
         """The one number typed, or None while the field is empty."""
-        numbers = self.values()
-        if len(numbers) > 1:
-            raise ValueError(f"{self.accessibleName()} takes one number.")
-        return self._rounded.get(self.text(), numbers[0]) if numbers else None
+        return self._rounded.get(self.text(), typed_number(self.text(), self.accessibleName()))
 
     def set_value(self, value: float | None, digits: int = 15) -> None:
         """Show so many digits. `value` gives all of them back, until the text is edited."""

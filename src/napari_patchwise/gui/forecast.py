@@ -8,14 +8,14 @@ from napari.utils.events import Event
 
 from napari_patchwise.core.progress import Progress
 from napari_patchwise.gui.controls import duration
-from napari_patchwise.gui.layers_form import NO_IMAGE
+from napari_patchwise.gui.forms.layers import NO_IMAGE
+from napari_patchwise.gui.forms.setup import Setup
 from napari_patchwise.gui.panel import Panel
 from napari_patchwise.gui.runner import Runner
-from napari_patchwise.gui.setup import Setup
-from napari_patchwise.pipeline.run import warm_up
+from napari_patchwise.pipeline.api import warm_up
 from napari_patchwise.viewer.geometry import current_plane, region_shape
 from napari_patchwise.viewer.job import each_with_progress
-from napari_patchwise.viewer.run import forecast_seconds, output_bytes
+from napari_patchwise.viewer.output import forecast_seconds, output_bytes
 
 
 class Forecast(Panel):

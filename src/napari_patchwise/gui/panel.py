@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_patchwise.core.progress import Progress
 from napari_patchwise.gui.controls import Note
-from napari_patchwise.gui.setup import Setup
+from napari_patchwise.gui.forms.setup import Setup
 from napari_patchwise.gui.worker import Worker, explain
 from napari_patchwise.viewer.job import Job, each_with_progress
 

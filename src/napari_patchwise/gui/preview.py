@@ -9,9 +9,9 @@ from qtpy.QtWidgets import QCheckBox
 
 from napari_patchwise.core.progress import Progress
 from napari_patchwise.gui.controls import button, keep_painting, row, set_tip
+from napari_patchwise.gui.forms.setup import Setup
 from napari_patchwise.gui.panel import Panel
-from napari_patchwise.gui.setup import Setup
-from napari_patchwise.pipeline.result import Result
+from napari_patchwise.pipeline.fitted import Result
 from napari_patchwise.viewer.geometry import visible_region
 from napari_patchwise.viewer.job import each_with_progress
 from napari_patchwise.viewer.layers import COVERING, look_of

@@ -12,15 +12,15 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QProgressBar, QVBoxLayout, QWidget
 
 from napari_patchwise.core.progress import Progress
+from napari_patchwise.diagnostics.residual import Evidence
 from napari_patchwise.gui.controls import Note, button, duration, keep_painting, row
-from napari_patchwise.gui.setup import Setup
+from napari_patchwise.gui.forms.setup import Setup
 from napari_patchwise.gui.worker import Worker, explain
 from napari_patchwise.io import is_taken
-from napari_patchwise.pipeline.evidence import Evidence
 from napari_patchwise.viewer.inspection import examine_outputs
 from napari_patchwise.viewer.job import each_with_progress
 from napari_patchwise.viewer.layers import add_outputs
-from napari_patchwise.viewer.run import Output, run
+from napari_patchwise.viewer.output import Output, run
 
 T = TypeVar("T")
 

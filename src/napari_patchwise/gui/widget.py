@@ -1,5 +1,6 @@
 """The dock widget that every denoiser shares."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 from napari import Viewer
@@ -8,21 +9,20 @@ from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtGui import QHideEvent, QKeySequence, QShortcut
 from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget, QVBoxLayout, QWidget
 
-from napari_patchwise.gui import open_widget
-from napari_patchwise.gui.compare_panel import ComparePanel
-from napari_patchwise.gui.evidence_panel import EvidencePanel
-from napari_patchwise.gui.export_panel import ExportPanel
 from napari_patchwise.gui.forecast import Forecast
-from napari_patchwise.gui.groups_panel import GroupsPanel
-from napari_patchwise.gui.kernel_panel import KernelPanel
-from napari_patchwise.gui.noise_panel import NoisePanel
+from napari_patchwise.gui.forms.setup import Setup
 from napari_patchwise.gui.panel import Panel
 from napari_patchwise.gui.preview import FLIP_KEY, Preview
 from napari_patchwise.gui.runner import Runner
-from napari_patchwise.gui.setup import Setup
+from napari_patchwise.gui.tabs.check import EvidencePanel
+from napari_patchwise.gui.tabs.compare import ComparePanel
+from napari_patchwise.gui.tabs.export import ExportPanel
+from napari_patchwise.gui.tabs.groups import GroupsPanel
+from napari_patchwise.gui.tabs.kernel import KernelPanel
+from napari_patchwise.gui.tabs.noise import NoisePanel
 from napari_patchwise.gui.worker import Worker
-from napari_patchwise.methods import Method
-from napari_patchwise.pipeline.recipe import Recipe
+from napari_patchwise.methods import HDMI, Method
+from napari_patchwise.pipeline.fitted import Recipe
 
 _MARGIN = 6
 _WIDTH_IN_LETTERS = 57
@@ -32,6 +32,8 @@ class DenoiseWidget(QWidget):
     """Tabs for the settings and the evidence, above the preview and Run."""
 
     method_type: ClassVar[type[Method]]
+    open_widget: ClassVar[Callable[[Viewer, type[Method]], "DenoiseWidget"]]
+    """Opens another method's widget. `entry`, which knows them all, sets it."""
 
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__()
@@ -47,7 +49,7 @@ class DenoiseWidget(QWidget):
         }
         if self.method_type.local_kernel is not Method.local_kernel:
             self.pages["Kernel"] = KernelPanel(setup)
-        if "cluster" in self.method_type().map_types():
+        if issubclass(self.method_type, HDMI):
             self.pages["Groups"] = GroupsPanel(setup)
         self.pages["Compare"] = ComparePanel(setup, runner, self.adopt)
         self.pages["Export"] = ExportPanel(setup, runner, self.adopt)
@@ -74,7 +76,7 @@ class DenoiseWidget(QWidget):
         """Go on with a recipe on a layer, in the widget of the recipe's method."""
         target, is_previewing = self, self.preview.switch.isChecked()
         if type(recipe.method) is not self.method_type:
-            target = open_widget(self.viewer, type(recipe.method))
+            target = type(self).open_widget(self.viewer, type(recipe.method))
         if layer is not None:
             target.setup.input.choice.layer = layer
         target.setup.set_recipe(recipe)

@@ -1,15 +1,14 @@
 """Work off the main thread, with progress, cancellation, errors and warnings brought back."""
 
+import atexit
 import logging
-import threading
 import time
-import warnings
 from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from numba.core import event as numba_events
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, QThreadPool, QTimer, Signal
+from superqt.utils import FunctionWorker, WorkerBase
 
 from napari_patchwise.core import errors
 from napari_patchwise.core.progress import Cancelled, Progress
@@ -17,18 +16,17 @@ from napari_patchwise.core.progress import Cancelled, Progress
 T = TypeVar("T")
 
 COMPILING = "Compiling (first use only)"
-_POLL_MILLISECONDS = 10
+_POLL_MILLISECONDS = 100
 # Each report has the whole window composed again, which is slow with no graphics card.
 # So the longer a task has run, the rarer they come.
 _FIRST_REPORT_SECONDS, _LAST_REPORT_SECONDS = 0.4, 1.5
-_OURS = "napari_patchwise"
+# Each tab may have a task, and none must wait for a long run. The pool's default is one a core.
+_LEAST_THREADS = 32
 
 
 def _in_the_window(use: errors.Use) -> str | None:
     """Word a remedy by the control that sets it."""
-    return (
-        f"set the axes under Image to {use.value}" if use.option == "axes" and use.value else None
-    )
+    return f"type {use.value} under Axes" if use.option == "axes" and use.value else None
 
 
 def explain(error: BaseException) -> str:
@@ -57,39 +55,30 @@ _compilations = _Compilations()
 numba_events.register("numba:compile", _compilations)
 
 
-class _Task(threading.Thread):
-    """One piece of work. It touches nothing of Qt, so it may outlive its widget."""
+atexit.register(WorkerBase.await_workers)  # asks them to quit first
+
+
+class _Task(FunctionWorker[Any]):
+    """One piece of work. It touches nothing of the widget, so it may outlive it."""
 
     def __init__(self, work: Callable[[Progress], Any]) -> None:
-        super().__init__(name="patchwise-task")
-        self.work = work
-        self.cancelled = False
+        super().__init__(work, self._report)
         self.state = (0.0, "Starting")
-        self.warnings: list[str] = []
-        self.result: Any = None
+        self.outcome: Any = None
         self.failure: str | None = None
+        self.notes: list[str] = []
 
-    def run(self) -> None:
+    def work(self) -> None:
+        # Kept here, as superqt takes a RuntimeError for a sign that the worker was deleted.
         try:
-            self.result = self.work(self._report)
+            self.outcome = super().work()
         except Exception as error:
-            self.failure = explain(error) if self._is_wanted() else ""
-
-    def _is_wanted(self) -> bool:
-        return not self.cancelled and threading.main_thread().is_alive()
+            self.failure = "" if self.abort_requested else explain(error)
 
     def _report(self, fraction: float, stage: str) -> None:
-        if not self._is_wanted():
+        if self.abort_requested:
             raise Cancelled
         self.state = (fraction, stage or self.state[1])
-
-
-def _collect_warning(show_others: Callable[..., None], message: Warning, *details: Any) -> None:
-    task = threading.current_thread()
-    if isinstance(task, _Task):
-        task.warnings.append(str(message))
-    else:
-        show_others(message, *details)
 
 
 class Worker(QObject):
@@ -107,7 +96,7 @@ class Worker(QObject):
         self._next_report, self._interval = 0.0, _FIRST_REPORT_SECONDS
         self._timer = QTimer(self)
         self._timer.setInterval(_POLL_MILLISECONDS)
-        self._timer.timeout.connect(self._poll)
+        self._timer.timeout.connect(self._report)
 
     @property
     def is_busy(self) -> bool:
@@ -115,13 +104,8 @@ class Worker(QObject):
 
     def start(self, work: Callable[[Progress], T], on_done: Callable[[T], object]) -> None:
         """Call ``work(progress)`` in a thread, then ``on_done(result)`` on the main thread."""
-        # catch_warnings would change the state of every thread at once.
-        if getattr(warnings.showwarning, "func", None) is not _collect_warning:
-            warnings.showwarning = partial(_collect_warning, warnings.showwarning)
-        # Else a second run would keep quiet about what the first has warned of.
-        warnings.filterwarnings("always", category=UserWarning, module=_OURS, append=True)
         if self._running:
-            self._running.cancelled = True
+            self._running.quit()
         self._wanted = (_Task(work), on_done)
         self._next_report, self._interval = 0.0, _FIRST_REPORT_SECONDS
         self.busy_changed.emit(True)
@@ -131,41 +115,49 @@ class Worker(QObject):
     def cancel(self) -> None:
         """Drop the task now; its thread ends at its next report of progress."""
         if self._running:
-            self._running.cancelled = True
+            self._running.quit()
         if self._wanted:
             self._wanted = None
             self.busy_changed.emit(False)
 
     def _launch(self) -> None:
-        wanted = self._wanted[0] if self._wanted else None
-        if self._running and (self._running is wanted or self._running.is_alive()):
+        if self._running or not self._wanted:
             return
-        self._running = wanted
-        if wanted:
-            wanted.start()
-        else:
-            self._timer.stop()
+        pool = cast(QThreadPool, QThreadPool.globalInstance())
+        pool.setMaxThreadCount(max(pool.maxThreadCount(), _LEAST_THREADS))
+        task = self._running = self._wanted[0]
+        task.warned.connect(self._note)
+        task.finished.connect(self._finish)
+        task.start()
 
-    def _poll(self) -> None:
-        if self._wanted:
-            task, on_done = self._wanted
-            if task is self._running and not task.is_alive():
-                self._wanted = None
-                self._deliver(task, on_done)
-            elif time.monotonic() >= self._next_report:
-                self._next_report = time.monotonic() + self._interval
-                self._interval = min(1.25 * self._interval, _LAST_REPORT_SECONDS)
-                fraction, stage = task.state
-                self.progressed.emit(fraction, COMPILING if _compilations.count else stage)
+    def _note(self, details: tuple[Any, ...]) -> None:
+        if self._running and issubclass(details[1], UserWarning):
+            self._running.notes.append(str(details[0]))
+
+    def _report(self) -> None:
+        if not self._wanted:
+            self._timer.stop()
+        elif time.monotonic() >= self._next_report:
+            self._next_report = time.monotonic() + self._interval
+            self._interval = min(1.25 * self._interval, _LAST_REPORT_SECONDS)
+            fraction, stage = self._wanted[0].state
+            self.progressed.emit(fraction, COMPILING if _compilations.count else stage)
+
+    def _finish(self, _: None = None) -> None:
+        task, self._running = self._running, None
+        if self._wanted and self._wanted[0] is task:
+            (task, on_done), self._wanted = self._wanted, None
+            self._deliver(task, on_done)
         self._launch()
 
     def _deliver(self, task: _Task, on_done: Callable[[Any], object]) -> None:
+        outcome, task.outcome = task.outcome, None  # the task refers to itself, and lingers
         try:
             if task.failure is not None:
                 self.failed.emit(task.failure)
                 return
-            on_done(task.result)
-            if task.warnings:
-                self.warned.emit("\n".join(dict.fromkeys(task.warnings)))
+            on_done(outcome)
+            if task.notes:
+                self.warned.emit("\n".join(dict.fromkeys(task.notes)))
         finally:
             self.busy_changed.emit(self.is_busy)

@@ -11,7 +11,7 @@ from napari_patchwise.core.units import in_one_unit, length_symbol, seconds
 from napari_patchwise.io.lazy_arrays import Mapped
 
 if TYPE_CHECKING:
-    from napari_patchwise.pipeline.recipe import Recipe
+    from napari_patchwise.pipeline.fitted import Recipe
 
 #: The name under which an output file holds its record.
 RECORD_KEY = "napari_patchwise"
@@ -154,7 +154,7 @@ class Stack:
     @property
     def recipe(self) -> Recipe | None:
         """The recipe that made this file, if it is one of our outputs."""
-        from napari_patchwise.pipeline.recipe import Recipe  # reading a file needs no numba
+        from napari_patchwise.pipeline.fitted import Recipe  # reading a file needs no numba
 
         stored = self.record.get("recipe")
         return Recipe.model_validate(stored) if stored else None
@@ -181,6 +181,6 @@ class Stack:
 
     def pyramid(self) -> list[Any]:
         """Every level as a dask array, finest first."""
-        from napari_patchwise.pipeline.lazy import as_dask  # dask is slow to import
+        from napari_patchwise.pipeline.dask_graph import as_dask  # dask is slow to import
 
         return [as_dask(Mapped.of(level), self.axes) for level in (self.data, *self.coarser)]

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from napari_patchwise.core.arrays import Excerpt, grow
-from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.arrays import Excerpt
+from napari_patchwise.core.box import Box
+from napari_patchwise.core.digest import digest
 from napari_patchwise.core.progress import Progress
 from napari_patchwise.io.paths import PathArgument
 from napari_patchwise.io.stack import Stack, make_record
@@ -18,10 +19,10 @@ from napari_patchwise.io.streaming.options import Storage
 from napari_patchwise.io.streaming.parts import IMAGE, blank
 from napari_patchwise.io.streaming.save import Saving, save
 from napari_patchwise.pipeline.axes import Layout
-from napari_patchwise.pipeline.digest import digest
+from napari_patchwise.pipeline.tiling import Tiling
 
 if TYPE_CHECKING:
-    from napari_patchwise.pipeline.recipe import Recipe
+    from napari_patchwise.pipeline.fitted import Recipe
 
 
 def write_image(
@@ -69,18 +70,17 @@ def write_image(
     >>> io.open_image("calibrated.ome.tif").spacing
     {'Y': 0.1, 'X': 0.1}
     """
-    shape = Layout.of(stack.data.shape, stack.axes, q_may_be_channels=False).shape
+    layout = Layout.of(stack.data.shape, stack.axes, "YX", q_may_be_channels=False)
     if stack.data.dtype.kind not in "iuf":
         raise TypeError(f"Only integers and floats can be saved, not {stack.data.dtype}.")
     storage = Storage(overwrite=overwrite, compress=compress, zarr_version=zarr_version)
     header = blank(
         stack, stack.data.dtype, record=make_record(recipe, part=IMAGE) if recipe else {}
     )
-    tile = tuple(n if a in "XS" else 1 for a, n in zip(stack.axes, shape, strict=True))
-    copy = _Copy(grow(tile, shape, 512**2), (0,) * len(shape))
+    copy = _Copy(Tiling(layout))
 
     def key() -> str:
-        calibration = repr(replace(header, data=np.empty((0,) * len(shape))))
+        calibration = repr(replace(header, data=np.empty((0,) * len(layout.shape))))
         return digest(identify(stack), calibration, compress, zarr_version)
 
     save(Saving(Path(path), stack, copy, {IMAGE: header}, storage, key), progress=progress)
@@ -88,8 +88,7 @@ def write_image(
 
 @dataclass
 class _Copy:
-    tile: Shape
-    halo: Shape
+    tiling: Tiling
 
     def __call__(
         self, source: Excerpt, box: Box, workers: int, progress: Progress

@@ -6,8 +6,9 @@ power of two would all compete for the same few cache lines.
 
 import numpy as np
 
+from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Shape
-from napari_patchwise.kernels.jit import Floats, helper, kernel
+from napari_patchwise.kernels.jit import helper, kernel
 
 
 @helper

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.kernels.jit import Floats, helper, kernel
+from napari_patchwise.core.arrays import Floats
+from napari_patchwise.kernels.jit import helper, kernel
 
 GAP_REACH = 3
 RIM = 3

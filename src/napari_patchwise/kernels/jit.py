@@ -4,11 +4,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
-from numpy.typing import NDArray
-
-Floats = NDArray[np.float32]
-Ints = NDArray[np.integer]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

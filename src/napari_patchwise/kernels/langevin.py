@@ -9,7 +9,8 @@ are the columns of one matrix.
 
 import numpy as np
 
-from napari_patchwise.kernels.jit import Floats, Ints, inlined, kernel
+from napari_patchwise.core.arrays import Floats, Ints
+from napari_patchwise.kernels.jit import inlined, kernel
 from napari_patchwise.kernels.patches import Pieces, correlate, gather_group, scatter
 from napari_patchwise.kernels.simd import Vector, exp2, fma, load, minimum, splat, store
 from napari_patchwise.kernels.squares import LEAST_RIDGE, add_gram, multiply, negate_and_invert

@@ -6,8 +6,9 @@ eight candidates that lie side by side: a run.
 
 import numpy as np
 
+from napari_patchwise.core.arrays import Floats, Ints
 from napari_patchwise.core.box import Shape
-from napari_patchwise.kernels.jit import Floats, Ints, inlined, kernel
+from napari_patchwise.kernels.jit import inlined, kernel
 from napari_patchwise.kernels.simd import (
     TAG_BITS,
     below,

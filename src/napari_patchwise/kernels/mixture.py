@@ -7,7 +7,8 @@ group's scaled basis, then on Σₖ⁻¹ of each mean's shape, then on Σₖ⁻�
 
 import numpy as np
 
-from napari_patchwise.kernels.jit import Floats, Ints, kernel
+from napari_patchwise.core.arrays import Floats, Ints
+from napari_patchwise.kernels.jit import kernel
 from napari_patchwise.kernels.patches import Pieces, gather, scatter
 from napari_patchwise.kernels.simd import (
     exp2,

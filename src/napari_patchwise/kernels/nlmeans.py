@@ -8,8 +8,9 @@ a bright edge into the dark pixels after it.
 
 import numpy as np
 
+from napari_patchwise.core.arrays import Floats, Ints
 from napari_patchwise.core.box import Shape
-from napari_patchwise.kernels.jit import Floats, Ints, inlined, kernel
+from napari_patchwise.kernels.jit import inlined, kernel
 from napari_patchwise.kernels.simd import (
     exp2,
     fma,

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_patchwise.core.arrays import Floats, Ints
 from napari_patchwise.core.box import Shape
-from napari_patchwise.kernels.jit import Floats, Ints, inlined, kernel
+from napari_patchwise.kernels.jit import inlined, kernel
 from napari_patchwise.kernels.simd import Vector, fma, load, peek, splat, store, total
 
 SPARE_COLUMNS = 8

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from napari_patchwise.kernels.jit import Floats, kernel, leaf
+from napari_patchwise.core.arrays import Floats
+from napari_patchwise.kernels.jit import kernel, leaf
 from napari_patchwise.kernels.simd import store_square, zero_square
 from napari_patchwise.kernels.squares import add_product
 

@@ -7,7 +7,8 @@ risk is at Θ = I − N(R − R11ᵀR / 1ᵀR1). Herbreteau and Kervrann publish
 
 import numpy as np
 
-from napari_patchwise.kernels.jit import Floats, Ints, kernel
+from napari_patchwise.core.arrays import Floats, Ints
+from napari_patchwise.kernels.jit import kernel
 from napari_patchwise.kernels.patches import Pieces, correlate, gather_group, scatter
 from napari_patchwise.kernels.simd import fma, load, maximum, minimum, peek, splat, store, total
 from napari_patchwise.kernels.squares import LEAST_RIDGE, add_gram, multiply, negate_and_invert

@@ -6,7 +6,8 @@ the noisy plane, as a blurred pixel that stands far out from an even ring around
 
 import numpy as np
 
-from napari_patchwise.kernels.jit import Floats, Ints, helper, inlined, kernel
+from napari_patchwise.core.arrays import Floats, Ints
+from napari_patchwise.kernels.jit import helper, inlined, kernel
 
 BLUR = (np.array([1, 6, 15, 20, 15, 6, 1]) / 64).astype(np.float32)
 _ANGLES = np.arange(16) * np.pi / 8

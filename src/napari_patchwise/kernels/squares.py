@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from napari_patchwise.kernels.jit import Floats, inlined, leaf
+from napari_patchwise.core.arrays import Floats
+from napari_patchwise.kernels.jit import inlined, leaf
 from napari_patchwise.kernels.simd import (
     Vector,
     add_outer,

@@ -8,7 +8,8 @@ that wanders from row to row by as much as those averages are in doubt.
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.kernels.jit import Floats, helper, kernel
+from napari_patchwise.core.arrays import Floats
+from napari_patchwise.kernels.jit import helper, kernel
 
 Doubles = NDArray[np.float64]
 

@@ -1,5 +1,6 @@
 """The declaration that every denoiser shares."""
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
+from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.team import Team
-from napari_patchwise.kernels.jit import Floats
-from napari_patchwise.methods.tile import Tile, TileNoise
+from napari_patchwise.methods.common.local_blocks import LocalBlocks
+from napari_patchwise.methods.common.tile import Tile, TileNoise
+from napari_patchwise.methods.maps import Map
 
 State = dict[str, NDArray[Any]]
 """What a method learned from the sample. Plain arrays, so that it can be saved."""
@@ -35,32 +38,36 @@ class Scene:
     """The facts about an image that automatic settings follow."""
 
     shape: Shape
-    """(Z, Y, X), with Z = 1 for 2D patches."""
+    """Over `axes`. For 2D patches it starts with 1."""
     samples: int
     plane_step: float
     """The distance between planes, in pixel widths."""
     best_blur: Callable[[], float]
     """Measures the width of the Gaussian blur of least risk. More noise or less detail widen it."""
     noise: TileNoise
+    axes: str = "ZYX"
+    """Those of the tiles."""
+    joins_channels: bool = False
+    """Whether the samples are channels that the span joins, and not colours."""
 
     def planes(self, length: float, most: int | None = None) -> int:
         """How many planes cover `length` pixel widths, as far as the image has them."""
-        return max(1, min(round(length / self.plane_step), self.shape[0], most or self.shape[0]))
+        return max(1, min(round(length / self.plane_step), self.shape[-3], most or self.shape[-3]))
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Crops of the whole image to learn from."""
+    """Crops of the whole image to learn from. Each has its place in it."""
 
     crops: list[Tile]
     usable: list[NDArray[np.bool_]]
-    """For each crop, the (Z, Y, X) pixels that hold signal and noise, unlike padding or NaN."""
+    """For each crop, the pixels that hold signal and noise, unlike padding or NaN."""
     seed: int
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A method's output for a box: values of shape (samples, Z, Y, X), maps of shape (Z, Y, X)."""
+    """A method's output for a box: values of shape (samples, *box.shape), and its maps."""
 
     values: Floats
     maps: dict[str, NDArray[Any]] = field(default_factory=dict)
@@ -70,7 +77,14 @@ class Method(BaseModel):
     """A denoiser: its settings, and its work on one tile of unit-variance noise.
 
     The widget's form, the command's flags, the docs' tables and the recipe all derive from the
-    fields. A setting left at None is chosen from the image by `resolve`.
+    fields. A setting left at None is chosen from the image by `resolve`. `docs/architecture.md`
+    shows how to write one.
+
+    Examples
+    --------
+    >>> import napari_patchwise as pw
+    >>> isinstance(pw.HDMI(), pw.Method)
+    True
     """
 
     model_config = ConfigDict(
@@ -84,20 +98,43 @@ class Method(BaseModel):
     title: ClassVar[str]
     command: ClassVar[str]
     citation: ClassVar[str]
-    map_names: ClassVar[tuple[str, ...]] = ()
-    is_linear: ClassVar[bool] = False
-    """Whether the method is a fixed average, which needs no even noise and keeps means as is."""
+    possible_maps: ClassVar[tuple[Map, ...]] = ()
+    spans: ClassVar[tuple[str, ...]] = ("YX", "ZYX", "TYX")
+    """The spans that it can work on. C joins the channels as samples. An unnamed axis counts as T,
+    or beside T as Z."""
+    uses_time: ClassVar[bool] = False
+    """Whether the default span includes time."""
     fit_share: ClassVar[float] = 0.05
     """Roughly how much of a run on one 512×512 image goes into fitting, for the progress bar."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        """Complete the docstring from the declaration, so that each setting is described once."""
+        summary, heading, examples = inspect.cleandoc(cls.__doc__ or "").partition("Examples\n")
+        fields = cls.model_fields.items()
+        settings = "".join(f"{name}\n    {own.description}\n" for name, own in fields)
+        sources = getattr(cls, "citation", "").split("; ")
+        references = "".join(f".. [{n}] {source}\n" for n, source in enumerate(sources, 1))
+        cls.__doc__ = (
+            f"{summary.strip()}\n\nParameters\n----------\n{settings}\n"
+            "Raises\n------\nValueError\n    If a setting is unknown or out of bounds.\n\n"
+            f"References\n----------\n{references}\n{heading}{examples}"
+        )
 
     @property
     def noise_left(self) -> float:
         """The share of the noise's variance that stays in flat regions, if it is not small."""
         return 0.0
 
-    def map_types(self) -> dict[str, np.dtype[Any]]:
-        """The maps that `apply` returns. Those of floats are standard deviations."""
-        return {}
+    @property
+    def maps(self) -> tuple[Map, ...]:
+        """The maps that `apply` returns with these settings."""
+        return self.possible_maps
+
+    @property
+    def needs_vst(self) -> bool:
+        """Whether tiles come with noise of unit variance, and not in image units."""
+        return True
 
     @abstractmethod
     def resolve(self, scene: Scene) -> Self:
@@ -121,9 +158,21 @@ class Method(BaseModel):
     def check(self, state: State, samples: int) -> None:
         """Raise if a loaded state does not suit these settings: kernels check no bounds."""
 
+    def noise_scale(self, state: State) -> float:
+        """The factor by which `fit` corrected the noise's σ."""
+        return 1.0
+
+    def label_features(self, name: str, state: State) -> dict[str, dict[int, Any]]:
+        """For a map of integers: what to show on hover, by feature and label."""
+        return {}
+
+    def local_blocks(self, image: Box, samples: int) -> LocalBlocks | None:
+        """The blocks that `apply` learns from one by one, if it does. A tile holds them whole."""
+        return None
+
     @abstractmethod
     def halo(self, state: State) -> Shape:
-        """How far from a pixel, along (Z, Y, X), the input can affect it."""
+        """How far from a pixel, along the tile's axes, the input can affect it."""
 
     @abstractmethod
     def apply(self, tile: Tile, box: Box, state: State, team: Team) -> Estimate:

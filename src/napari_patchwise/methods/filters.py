@@ -6,17 +6,15 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import Field
 
+from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.team import Team
-from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods.base import Estimate, Method, Scene, State, expert
-from napari_patchwise.methods.nlmeans import LE_PENNEC_SALMON, NLMeans
-from napari_patchwise.methods.tile import Tile, join_blocks
+from napari_patchwise.methods.common.tile import Tile, join_blocks
+from napari_patchwise.methods.nlmeans import NLMeans
 
 
 class _LocalFilter(Method):
-    citation: ClassVar[str] = LE_PENNEC_SALMON
-
     width: float | None = Field(None, gt=0, le=16)
     """Standard deviation of the kernel along Y and X, in pixels."""
     depth: float | None = expert(None, ge=0, le=5)
@@ -35,11 +33,27 @@ class _LocalFilter(Method):
 
 
 class Gaussian(_LocalFilter):
-    """Blur with a Gaussian kernel: the baseline that every denoiser must beat."""
+    """Blur with a Gaussian kernel: the baseline that every denoiser must beat.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_patchwise as pw
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
+    >>> bool(pw.denoise(noisy, pw.Gaussian(width=1.5)).image.std() < 5)
+    True
+    """
 
     title: ClassVar[str] = "Gaussian"
     command: ClassVar[str] = "gaussian"
-    is_linear: ClassVar[bool] = True
+    citation: ClassVar[str] = (
+        "T. Lindeberg, Scale-Space for Discrete Signals, IEEE Transactions on Pattern Analysis and "
+        "Machine Intelligence 12, 1990, doi:10.1109/34.49051"
+    )
+
+    @property
+    def needs_vst(self) -> bool:
+        return False  # a fixed average keeps means as they are
 
     def resolve(self, scene: Scene) -> Self:
         return self._with_width(scene, scene.best_blur())
@@ -62,10 +76,23 @@ class Gaussian(_LocalFilter):
 
 
 class Bilateral(_LocalFilter):
-    """Average the pixels that are near in both place and value."""
+    """Average the pixels that are near in both place and value.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_patchwise as pw
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
+    >>> bool(pw.denoise(noisy, pw.Bilateral(width=1.5)).image.std() < 5)
+    True
+    """
 
     title: ClassVar[str] = "Bilateral"
     command: ClassVar[str] = "bilateral"
+    citation: ClassVar[str] = (
+        "C. Tomasi and R. Manduchi, Bilateral Filtering for Gray and Color Images, ICCV, 1998, "
+        "doi:10.1109/ICCV.1998.710815"
+    )
 
     tolerance: float | None = Field(None, gt=0, le=1000)
     """Standard deviation of the kernel on differences of value, in units of the noise's σ."""

@@ -10,14 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
+from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.team import Team
-from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.nlmeans import SPARE_COLUMNS, weigh_pairs
 from napari_patchwise.methods.base import Estimate, Method, Scene, State, expert, odd
-from napari_patchwise.methods.tile import FAR, Tile, TileNoise, add_blocks
+from napari_patchwise.methods.common.tile import FAR, Tile, TileNoise, add_blocks
 
-LE_PENNEC_SALMON = "E. Le Pennec and J. Salmon, An aggregator view of NL-Means, SPIE, 2009"
+LE_PENNEC_SALMON = (
+    "J. Salmon and E. Le Pennec, An Aggregator Point of View on NL-Means, SPIE Wavelets XIII, "
+    "2009, doi:10.1117/12.826881"
+)
+_BUADES_COLL_MOREL = (
+    "A. Buades, B. Coll and J.-M. Morel, A Non-Local Algorithm for Image Denoising, CVPR, 2005, "
+    "doi:10.1109/CVPR.2005.38"
+)
 
 _BLOCK = (1, 64, 256)
 # Differences of pixels in one call of the kernel, which cannot be cancelled: about 50 ms of work.
@@ -32,11 +39,19 @@ class NLMeans(Method):
 
     A neighbour at squared distance d weighs exp(−d / γσ²). The cost grows with the area of the
     search window, and only slowly with the patch size.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_patchwise as pw
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
+    >>> bool(pw.denoise(noisy, pw.NLMeans(patch_size=7, search_size=21)).image.std() < 5)
+    True
     """
 
     title: ClassVar[str] = "NL-Means"
     command: ClassVar[str] = "nlmeans"
-    citation: ClassVar[str] = LE_PENNEC_SALMON
+    citation: ClassVar[str] = f"{_BUADES_COLL_MOREL}; {LE_PENNEC_SALMON}"
 
     patch_size: int | None = Field(None, ge=1, le=31)
     """Width of the patches that are compared, in pixels. Larger suits stronger noise."""

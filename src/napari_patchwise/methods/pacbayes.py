@@ -1,27 +1,31 @@
 """PAC-Bayesian aggregation of patches, with a prior that favours few of them."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
+from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.team import Team
-from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.langevin import CHAINS, NORMALS, sample_weights, spread_estimates
 from napari_patchwise.kernels.patches import cover, pieces_of, window_of
 from napari_patchwise.methods.base import Estimate, Method, Sample, Scene, State, expert, odd
-from napari_patchwise.methods.grid import Grid
-from napari_patchwise.methods.groups import Grouping, candidate_correlations
+from napari_patchwise.methods.common.block_matching import BlockMatching, candidate_correlations
+from napari_patchwise.methods.common.grid import Grid
+from napari_patchwise.methods.common.resampling import MEAN_REACH, local_mean
+from napari_patchwise.methods.common.tile import Tile, add_blocks
+from napari_patchwise.methods.maps import Map
 from napari_patchwise.methods.nlmeans import LE_PENNEC_SALMON
-from napari_patchwise.methods.resampling import MEAN_REACH, local_mean
-from napari_patchwise.methods.tile import Tile, add_blocks
 
 _MOST_CANDIDATES = 64
+# Multiplications in one call of the kernel, which cannot be cancelled: about 50 ms of work.
+_PRODUCTS_AT_ONCE = 2**29
 _ERROR_REACH = 2
 _MEAN_HALO = (0, MEAN_REACH, MEAN_REACH)
 _WIDE_SHARE = 0.1
@@ -34,12 +38,20 @@ class PACBayes(Method):
 
     The weights are a posterior mean, found by Monte Carlo. Unlike those of NL-Means they may be
     negative, and they depend little on the temperature.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_patchwise as pw
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
+    >>> bool(pw.denoise(noisy, pw.PACBayes(prior="student")).image.std() < 5)
+    True
     """
 
     title: ClassVar[str] = "PAC-Bayes"
     command: ClassVar[str] = "pacbayes"
     citation: ClassVar[str] = LE_PENNEC_SALMON
-    map_names: ClassVar[tuple[str, ...]] = ("error",)
+    possible_maps: ClassVar[tuple[Map, ...]] = (Map("error", "sigma", "float32"),)
 
     prior: Literal["student", "gaussian-mixture"] = "student"
     """The prior that keeps most weights near zero."""
@@ -66,8 +78,9 @@ class PACBayes(Method):
 
     _odd = field_validator("search_size", "search_depth")(odd)
 
-    def map_types(self) -> dict[str, np.dtype[Any]]:
-        return {"error": np.dtype(np.float32)} if self.error_map else {}
+    @property
+    def maps(self) -> tuple[Map, ...]:
+        return self.possible_maps if self.error_map else ()
 
     def resolve(self, scene: Scene) -> Self:
         depth = min(self.patch_depth or scene.planes(6, 3), scene.shape[0])
@@ -84,7 +97,7 @@ class PACBayes(Method):
                 "temperature": self.temperature or round(4 * scene.noise.area, 2),
             }
         )
-        _ = chosen._grouping  # refuses a window of the wrong size
+        _ = chosen._matching  # refuses a window of the wrong size
         return chosen
 
     def fit(self, sample: Sample, team: Team) -> State:
@@ -94,23 +107,25 @@ class PACBayes(Method):
         int(state["seed"])
 
     def halo(self, state: State) -> Shape:
-        return tuple(np.add(self._grouping.halo, _MEAN_HALO).tolist())
+        return tuple(np.add(self._matching.halo, _MEAN_HALO).tolist())
 
     def apply(self, tile: Tile, box: Box, state: State, team: Team) -> Estimate:
-        grouping, samples = self._grouping, len(tile.values)
-        grid, wide = grouping.grid, box.grown(_MEAN_HALO).within(tile.image)
+        matching, samples = self._matching, len(tile.values)
+        grid, wide = matching.grid, box.grown(_MEAN_HALO).within(tile.image)
 
         def estimate(block: Box) -> tuple[Box, Floats]:
-            values, _, starts, means = self._sample(tile, block, int(state["seed"]))
+            values, _, starts, means = self._sample(
+                tile, block, int(state["seed"]), team.part(0).advance
+            )
             sums = np.zeros((samples * (1 + self.error_map) + 1, *values.shape[1:]), np.float32)
             pieces = pieces_of((samples, *grid.patch), values.shape)
             spread_estimates(
                 values, starts, pieces, means, sums, sums[samples:-1], sums[-1].ravel()
             )
             cover(sums[-1], window_of(grid.patch))
-            return grouping.reached(block), sums
+            return matching.reached(block), sums
 
-        sums = add_blocks(estimate, grouping.blocks(wide, tile.image), wide, team)
+        sums = add_blocks(estimate, matching.blocks(wide, tile.image), wide, team)
         means = tile.holding(sums[:-1] / sums[-1], wide)
         values = tile.over(box) + means.over(box)[:samples]
         if tile.noise.variance_at is not None:
@@ -127,59 +142,65 @@ class PACBayes(Method):
         return Estimate(values, {"error": np.sqrt(windows.mean(axis=(-2, -1)))})
 
     def local_kernel(self, tile: Tile, pixel: Shape, state: State) -> tuple[Box, Floats]:
-        grouping = self._grouping
-        nearest = grouping.grid.around(Box.of((1, 1, 1), pixel), tile.image)
+        matching = self._matching
+        nearest = matching.grid.around(Box.of((1, 1, 1), pixel), tile.image)
         block = Box.of((1, 1, 1), [int(numbers[0]) for numbers in nearest])
-        _, members, _, means = self._sample(tile, block, int(state["seed"]))
-        window = Box.of((1, 1, 1), pixel).grown(grouping.reach)
+        _, members, _, means = self._sample(tile, block, int(state["seed"]), lambda: None)
+        window = Box.of((1, 1, 1), pixel).grown(matching.search_radius)
         weights = np.zeros(window.shape, np.float32)
-        weights[*(grouping.candidates[members[0]] + grouping.reach).T] = means[
+        weights[*(matching.candidates[members[0]] + matching.search_radius).T] = means[
             0, :, :: self.candidates
         ].mean(1)
         shown = window.within(tile.image)
         return shown, weights[shown.slices(window)]
 
     def _sample(
-        self, tile: Tile, block: Box, seed: int
+        self, tile: Tile, block: Box, seed: int, check_cancel: Callable[[], None]
     ) -> tuple[Floats, NDArray[np.int32], NDArray[np.int64], Floats]:
         """A block's values, and for each of its groups the members, their starts and weights."""
         assert self.temperature
-        grouping, samples = self._grouping, len(tile.values)
-        grid, reached = grouping.grid, grouping.reached(block)
-        values, members = tile.cut(reached), grouping.match(tile, block)
+        matching, samples = self._matching, len(tile.values)
+        grid, reached = matching.grid, matching.reached(block)
+        values, members = tile.cut(reached), matching.match(tile, block)
         references = grid.starts(block, reached)
-        starts = references[:, None] + grouping.offsets(reached)[members]
+        starts = references[:, None] + matching.offsets(reached)[members]
         variances = tile.noise.variances(values, references, grid.patch)
         pieces = pieces_of((samples, *grid.patch), values.shape)
         prior, step = langevin_prior(self.prior, self.prior_width)
         # A group's random numbers follow from its place in the image, not in the tile.
-        # In 2D, a tile's planes are frames that only share the ride.
+        # In 2D the plane axis is a batch of independent frames, so leave it out of the seed.
         places = np.argwhere(np.ones(block.shape)) + block.start
         means = np.empty((*starts.shape, CHAINS * self.candidates), np.float32)
-        sample_weights(
-            values,
-            starts,
-            members,
-            pieces,
-            variances,
-            *candidate_correlations(grouping, tile.noise),
-            self.temperature,
-            prior,
-            step,
-            self.steps,
-            places @ (2**42 * (grouping.halo[0] > 0), 2**21, 1),
-            normals_for(seed),
-            means,
-        )
+        keys = places @ (2**42 * (matching.halo[0] > 0), 2**21, 1)
+        at_once = max(_PRODUCTS_AT_ONCE // (self.steps * self.candidates**3), 1)
+        for first in range(0, len(starts), at_once):
+            if first:
+                check_cancel()
+            some = slice(first, first + at_once)
+            sample_weights(
+                values,
+                starts[some],
+                members[some],
+                pieces,
+                variances[some],
+                *candidate_correlations(matching, tile.noise),
+                self.temperature,
+                prior,
+                step,
+                self.steps,
+                keys[some],
+                normals_for(seed),
+                means[some],
+            )
         return values, members, starts, means
 
     @property
-    def _grouping(self) -> Grouping:
+    def _matching(self) -> BlockMatching:
         depth, width, planes, search, stride = self._resolved(
             "patch_depth", "patch_size", "search_depth", "search_size", "stride"
         )
         grid = Grid((depth, width, width), (max(1, depth - 1), stride, stride))
-        return Grouping.of(grid, (planes // 2, search // 2, search // 2), self.candidates)
+        return BlockMatching.of(grid, (planes // 2, search // 2, search // 2), self.candidates)
 
 
 def langevin_prior(prior: str, width: float) -> tuple[Floats, float]:

@@ -1,1 +1,1 @@
-"""The noise model, its estimation, and the transform that evens the noise out."""
+"""The noise model, its estimation, and the variance-stabilising transform."""

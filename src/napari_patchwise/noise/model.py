@@ -5,7 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_serializer, model_validator
+
+from napari_patchwise.noise.field import NoiseField, Position
 
 # The frequencies at which a correlation must have power of 0 or more.
 _CHECKED = np.linspace(0, 0.5, 33)
@@ -17,9 +19,42 @@ class NoiseModel(BaseModel):
     The variance is ``gain * (level - offset) + read_noise**2``, or follows ``curve`` where there
     is one. Everything is in image units. One image cannot tell offset from read noise, so an
     estimate gives a pair with the right variance, which need not be the camera's own.
+
+    Parameters
+    ----------
+    gain, offset, read_noise
+        The counts that one photon gives; the intensity, and its σ, with no light.
+    curve
+        (level, variance) points that replace the straight noise level function.
+    typical_level
+        The intensity at which `sigma` is quoted.
+    correlation, row_share, column_share
+        The correlation of near pixels, and the shares of the variance that are stripes.
+    field
+        A `NoiseField`, if the noise differs by plane or by place.
+
+    Raises
+    ------
+    ValueError
+        If no noise can have these values.
+
+    References
+    ----------
+    .. [1] A. Foi, M. Trimeche, V. Katkovnik and K. Egiazarian, Practical Poissonian-Gaussian
+       Noise Modeling and Fitting for Single-Image Raw-Data, IEEE Transactions on Image
+       Processing 17, 2008.
+
+    Examples
+    --------
+    >>> import napari_patchwise as pw
+    >>> camera = pw.NoiseModel.poisson_gaussian(gain=2, offset=100, read_noise=3)
+    >>> float(camera.variance(150))
+    109.0
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
 
     gain: float = Field(default=0.0, ge=0)
     """Variance added by each unit of intensity: the counts that one photon gives."""
@@ -37,6 +72,13 @@ class NoiseModel(BaseModel):
     """The share of ``sigma**2`` that is a random offset of each row."""
     column_share: float = Field(default=0.0, ge=0, lt=1)
     """The share of ``sigma**2`` that is a random offset of each column."""
+    field: NoiseField | None = None
+    """How the noise differs by plane and by place, if it does."""
+
+    @model_serializer(mode="wrap")
+    def _without_empty_field(self, serialize: Any) -> Any:
+        """Digests of stored fits must not change."""
+        return {name: own for name, own in serialize(self).items() if name != "field" or own}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -68,11 +110,24 @@ class NoiseModel(BaseModel):
         """A camera that gives ``gain`` counts a photon, with offset and read noise in counts."""
         return cls(gain=float(gain), offset=float(offset), read_noise=float(read_noise))
 
-    def variance(self, level: ArrayLike) -> Any:
-        """The noise variance at an intensity, or at an array of them, in image units."""
+    def variance(self, level: ArrayLike, at: tuple[int, int, int] | None = None) -> Any:
+        """The noise variance at an intensity, or at an array of them, in image units.
+
+        With a `field`, `at` is the (plane, y, x) at which `level`, a (Y, X) array, starts.
+        """
         level = np.asarray(level, np.float64)
+        if self.field and at is not None:
+            scale, offset = self.field.line(Position(*at), level.shape)
+            return self.variance((level - offset) / scale) * scale**2
         levels, variances = np.array(self.curve or [(self.offset, self.read_noise**2)]).T
         return np.interp(level, levels, variances) + self.gain * np.maximum(level - levels[-1], 0)
+
+    def evened(self, plane: NDArray[Any], at: Position) -> NDArray[Any]:
+        """A (Y, X) array without the field, so that its noise is the same everywhere."""
+        if self.field is None:
+            return plane
+        scale, offset = self.field.line(at, plane.shape)
+        return (plane - offset) / scale
 
     @property
     def sigma(self) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from napari_patchwise.kernels.jit import Floats
+from napari_patchwise.core.arrays import Floats
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.noise.stripes import split_stripes
 

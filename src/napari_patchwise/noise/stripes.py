@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from napari_patchwise.kernels.jit import Floats
-from napari_patchwise.noise.blocks import Doubles
+from napari_patchwise.core.arrays import Doubles, Floats
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.noise.quantiles import quantile
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from numbers import Real
 from typing import Any
@@ -12,9 +13,11 @@ from numpy.typing import NDArray
 
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.errors import InputError
+from napari_patchwise.methods.base import Method
 
 MOST_Q_CHANNELS = 8
 MOST_SAMPLES = 8
+MOST_JOINED_CHANNELS = 1024
 MOST_CHANNELS = 4096
 
 Frame = tuple[int, ...]
@@ -39,6 +42,7 @@ class Layout:
         span: str | None = None,
         spacing: Mapping[str, float] | None = None,
         q_may_be_channels: bool = True,
+        method: Method | type[Method] = Method,
     ) -> "Layout":
         shape = tuple(int(length) for length in shape)
         if len(shape) < 2:
@@ -46,9 +50,15 @@ class Layout:
         if 0 in shape:
             raise ValueError(f"The image is empty: its shape is {shape}.")
         axes = _checked_axes(axes, shape)
-        span, steps = _checked_span(span, axes), _checked_spacing(spacing)
+        span = _default_span(axes, shape, method) if span is None else span
+        span, steps = _checked_span(span, axes, method), _checked_spacing(spacing)
         layout = cls(shape, axes, span, steps, q_may_be_channels)
-        if layout.samples > MOST_SAMPLES:
+        if "C" in span and layout.samples > MOST_JOINED_CHANNELS:
+            raise ValueError(
+                f"Up to {MOST_JOINED_CHANNELS} channels can be joined, and there are "
+                f"{layout.samples}. Bin them, or leave C out of span."
+            )
+        if "S" in axes and layout.samples > MOST_SAMPLES:
             raise ValueError(
                 f"S is for up to {MOST_SAMPLES} colour samples, but that axis has "
                 f"{layout.samples}. Name it C."
@@ -62,29 +72,49 @@ class Layout:
 
     @property
     def samples(self) -> int:
-        return self.shape[self.axes.index("S")] if "S" in self.axes else 1
+        return 1 if self.sample_axis is None else self.shape[self.sample_axis]
+
+    @property
+    def sample_axis(self) -> int | None:
+        """The axis of the channels that are denoised together: S, or C if the span joins it."""
+        letter = "C" if "C" in self.span else "S"
+        return self.axes.index(letter) if letter in self.axes else None
 
     @property
     def has_alpha(self) -> bool:
-        return self.samples == 4
+        return "S" in self.axes and self.samples == 4
+
+    @cached_property
+    def span_axes(self) -> tuple[int | None, ...]:
+        """The position of each of `tile_axes`. None stands for the plane axis of a 2D tile."""
+        leading: list[int | None] = [
+            max((i for i, own in enumerate(self.axes) if own == letter), key=self.shape.__getitem__)
+            for letter in self.span.strip("CYX")
+        ]
+        return *(leading or [None]), *self.plane_axes
 
     @property
-    def span_axes(self) -> tuple[int | None, int, int]:
-        """The positions of the axes that methods call Z, Y and X."""
-        depth = self.axes.index(self.span[0]) if len(self.span) == 3 else None
-        return depth, self.axes.index("Y"), self.axes.index("X")
+    def plane_axes(self) -> tuple[int, int]:
+        return self.axes.index("Y"), self.axes.index("X")
 
     @property
+    def tile_axes(self) -> str:
+        named = _as_method_sees(self.span).removeprefix("C")
+        return "QYX" if named == "YX" else named
+
+    @cached_property
     def outer_axes(self) -> tuple[int, ...]:
-        return tuple(i for i, letter in enumerate(self.axes) if letter not in self.span + "S")
+        inner = (self.sample_axis, *self.span_axes)
+        return tuple(axis for axis in range(len(self.axes)) if axis not in inner)
 
-    @property
+    @cached_property
     def channel_axes(self) -> tuple[int, ...]:
         def may_hold_channels(letter: str, length: int) -> bool:
             return letter == "Q" and self.q_may_be_channels and length <= MOST_Q_CHANNELS
 
         named = enumerate(zip(self.axes, self.shape, strict=True))
-        return tuple(i for i, axis in named if axis[0] in "CS" or may_hold_channels(*axis))
+        found = (i for i, axis in named if axis[0] in "CS" or may_hold_channels(*axis))
+        return tuple(axis for axis in found if axis not in self.span_axes)
 
     @property
     def channel_count(self) -> int:
@@ -92,14 +122,14 @@ class Layout:
 
     @property
     def extent(self) -> Box:
-        """One frame, over (Z, Y, X)."""
+        """One frame, over the tiles' axes."""
         return self.spanned(Box.of(self.shape))
 
     @property
     def plane_step(self) -> float:
         """The distance between planes in pixel widths. Unknown, or time, counts as 1."""
         widths = [self.spacing[letter] for letter in "YX" if letter in self.spacing]
-        if self.span != "ZYX" or "Z" not in self.spacing or not widths:
+        if "Z" not in self.span or "Z" not in self.spacing or not widths:
             return 1.0
         return self.spacing["Z"] / math.prod(widths) ** (1 / len(widths))
 
@@ -112,13 +142,18 @@ class Layout:
 
     def channels_of(self, frame: Frame) -> tuple[int, ...]:
         """The channel of each sample of a frame."""
-        corner = self.box_of(frame, self.extent).start
-        return tuple(
-            self.channel_of(
-                [sample if a == "S" else i for a, i in zip(self.axes, corner, strict=True)]
-            )
-            for sample in range(self.samples)
-        )
+        first = self.channel_of(self.box_of(frame, self.extent).start)
+        later = (axis for axis in self.channel_axes if axis > (self.sample_axis or 0))
+        step = math.prod(self.shape[axis] for axis in later)
+        return tuple(range(first, first + step * self.samples, step))
+
+    def plane_numbers(self, box: Box) -> NDArray[np.intp]:
+        """The number of each plane of a box within its channel. Other axes have length 1."""
+        numbers = np.zeros((1,) * len(self.axes), np.intp)
+        for axis, indices in enumerate(np.ogrid[box.slices()]):
+            if axis not in self.channel_axes + self.plane_axes:
+                numbers = numbers * self.shape[axis] + indices
+        return numbers
 
     def frames(self, region: Box) -> list[Frame]:
         return list(product(*(range(region.start[i], region.stop[i]) for i in self.outer_axes)))
@@ -129,12 +164,12 @@ class Layout:
         return self.frames(Box.of(lengths))
 
     def spanned(self, region: Box) -> Box:
-        """The (Z, Y, X) part of a box over all axes."""
+        """The spanned part of a box over all axes."""
         spans = [(0, 1) if i is None else (region.start[i], region.stop[i]) for i in self.span_axes]
         return Box(*zip(*spans, strict=True))
 
     def box_of(self, frame: Frame, box: Box) -> Box:
-        """The box over all axes that holds a (Z, Y, X) box of a frame, with all its samples."""
+        """The box over all axes that holds a spanned box of a frame, with all its samples."""
         spans = [(0, length) for length in self.shape]
         for outer, index in zip(self.outer_axes, frame, strict=True):
             spans[outer] = (index, index + 1)
@@ -144,13 +179,15 @@ class Layout:
         return Box(*zip(*spans, strict=True))
 
     def per_axis(self, spanned: Shape, outer: int, samples: int) -> Shape:
-        """Spread (Z, Y, X) sizes over all axes."""
+        """Spread spanned sizes over all axes."""
         sizes = dict(zip(self.span_axes, spanned, strict=True))
-        return tuple(sizes.get(i, samples if a == "S" else outer) for i, a in enumerate(self.axes))
+        return tuple(
+            sizes.get(i, samples if i == self.sample_axis else outer) for i in range(len(self.axes))
+        )
 
     def as_tile(self, block: NDArray[Any]) -> NDArray[Any]:
-        """View a block of one frame, which has all axes, as (samples, Z, Y, X)."""
-        inner = [self.axes.index("S") if "S" in self.axes else None, *self.span_axes]
+        """View a block of one frame, which has all axes, as (samples, *tile_axes)."""
+        inner = [self.sample_axis, *self.span_axes]
         ordered = block.transpose(*self.outer_axes, *(i for i in inner if i is not None))
         kept = (np.newaxis if i is None else slice(None) for i in inner)
         return ordered[(*[0] * len(self.outer_axes), *kept)]
@@ -162,8 +199,10 @@ class Layout:
         if not isinstance(slices, Sequence) or list(map(type, slices)) != [slice] * len(self.shape):
             raise ValueError(f"region needs one slice for each of the axes {self.axes!r}.")
         start, stop, steps = zip(*map(slice.indices, slices, self.shape), strict=True)
-        if set(steps) != {1} or 0 in Box(start, stop).shape:
-            raise ValueError(f"region must be a box of pixels with steps of 1; got {slices}.")
+        if set(steps) != {1} or min(Box(start, stop).shape) < 1:
+            raise ValueError(
+                f"region must be a box that holds pixels, with steps of 1; got {slices}."
+            )
         return Box(start, stop)
 
 
@@ -193,17 +232,37 @@ def _checked_axes(axes: str | None, shape: Shape) -> str:
     return axes
 
 
-def _checked_span(span: str | None, axes: str) -> str:
-    if span is None:
-        return "ZYX" if "Z" in axes else "YX"
+def _default_span(axes: str, shape: Shape, method: Method | type[Method]) -> str:
+    lengths = list(zip(axes, shape, strict=True))
+    leading = "Z" * ("Z" in axes)
+    if method.uses_time:
+        leading = "T" * any(axis == "T" and n > 1 for axis, n in lengths) + leading
+        if len(leading) < 2 and any(axis == "Q" and n > MOST_Q_CHANNELS for axis, n in lengths):
+            leading += "Q"
+    return leading + "YX"
+
+
+def _as_method_sees(span: str) -> str:
+    return span.replace("Q", "Z" if "T" in span else "T")
+
+
+def _checked_span(span: str, axes: str, method: Method | type[Method]) -> str:
     if not isinstance(span, str):
         raise TypeError(f"span must be a string such as 'ZYX'; got {span!r}.")
-    for known in ("YX", "ZYX", "TYX"):
-        if sorted(span.strip().upper()) == sorted(known):
-            if known[0] not in axes:
-                raise ValueError(f"span {span!r} needs a {known[0]} axis, but axes is {axes!r}.")
-            return known
-    raise ValueError(f"span must be 'YX', 'ZYX' or 'TYX'; got {span!r}.")
+    letters = "".join(sorted(span.strip().upper(), key="CTQZYX".find))
+    if _as_method_sees(letters) not in method.spans:
+        known = ", ".join(map(repr, method.spans))
+        raise ValueError(f"span must be one of {known} for this method; got {span!r}.")
+    if absent := [letter for letter in letters if letter not in axes]:
+        raise ValueError(f"span {span!r} needs a {absent[0]} axis, but axes is {axes!r}.")
+    if "C" in letters and "S" in axes:
+        raise ValueError("The channels of an RGB image cannot be joined. Leave C out of span.")
+    return letters
+
+
+def span_within(span: str, axes: str) -> str:
+    """A span without the axes that an image lacks, as when a volume's settings meet a plane."""
+    return "".join(letter for letter in span if letter in axes.upper() + "YX")
 
 
 def _checked_spacing(spacing: Mapping[str, float] | None) -> dict[str, float]:

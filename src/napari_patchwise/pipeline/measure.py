@@ -6,19 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.progress import Progress
 from napari_patchwise.core.team import Team
-from napari_patchwise.kernels.jit import Floats
-from napari_patchwise.noise.estimate import NoiseMeasurement, measure_noise
+from napari_patchwise.noise.estimate.measure import NoiseMeasurement, measure_noise
+from napari_patchwise.noise.field import Position
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.pipeline.axes import Frame, Layout
-from napari_patchwise.pipeline.sample import choose_crops
+from napari_patchwise.pipeline.sampling import choose_crops
 from napari_patchwise.pipeline.source import Image, axes_of, checked_image, read
 
 Noise = float | NoiseModel | Sequence[float | NoiseModel | None] | None
 """None estimates the noise, and a number is the σ of white noise. Or one for each channel."""
 
 _SAMPLE_PIXELS = 2**20
+_MOST_SAMPLE_VALUES = 2**25  # of all joined channels together
 _SAMPLE_PLANES = 3
 
 
@@ -30,9 +32,39 @@ def estimate_noise(
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> tuple[NoiseModel, ...]:
-    """Estimate the noise of each channel, as `denoise` does when it is given none.
+    """Estimate the noise of each channel from the image alone.
 
-    Reads about a million pixels of each channel, however large the image.
+    The noise level function and the spatial correlation are fitted to the DCT coefficients of flat
+    blocks, and to differences between frames. About a million pixels of each channel are read.
+
+    Parameters
+    ----------
+    image, axes, seed, workers, progress
+        As for `denoise`.
+
+    Returns
+    -------
+    tuple of NoiseModel
+        One for each channel, in index order.
+
+    Raises
+    ------
+    ValueError, TypeError
+        If the image or an option cannot be used. The message gives the cause and the remedy.
+
+    References
+    ----------
+    .. [1] M. Colom and A. Buades, Analysis and Extension of the Ponomarenko et al. Method,
+       Estimating a Noise Curve from a Single Image, Image Processing On Line 3, 2013.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_patchwise as pw
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
+    >>> (model,) = pw.estimate_noise(noisy)
+    >>> round(model.sigma)
+    10
     """
     measured = measure_channels(image, axes, seed=seed, workers=workers, progress=progress)
     return tuple(measurement.model for measurement in measured)
@@ -46,7 +78,32 @@ def measure_channels(
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> tuple[NoiseMeasurement, ...]:
-    """Like `estimate_noise`, with the measured points behind each model."""
+    """Like `estimate_noise`, with the measured points behind each model.
+
+    Parameters
+    ----------
+    image, axes, seed, workers, progress
+        As for `denoise`.
+
+    Returns
+    -------
+    tuple of NoiseMeasurement
+        One for each channel. `figures.noise_figure` draws it.
+
+    Raises
+    ------
+    ValueError, TypeError
+        If the image or an option cannot be used. The message gives the cause and the remedy.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_patchwise as pw
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
+    >>> from napari_patchwise.pipeline.measure import measure_channels
+    >>> round(measure_channels(noisy)[0].model.sigma)
+    10
+    """
     image, axes = checked_image(image), axes_of(image, axes)
     layout, seed = Layout.of(image.shape, axes), checked_seed(seed)
 
@@ -61,9 +118,14 @@ def measure_channels(
 
 
 def read_noise_sample(
-    image: Image, layout: Layout, channels: Frame, seed: int, team: Team
+    image: Image,
+    layout: Layout,
+    channels: Frame,
+    seed: int,
+    team: Team,
+    known: Sequence[NoiseModel | None] = (),
 ) -> list[list[Floats]]:
-    """For each colour sample, crops of shape (planes, Y, X). They do not depend on the span."""
+    """For each sample, crops of shape (planes, Y, X), without the fields of `known` models."""
     # Successive frames repeat the structure best, which sets the noise apart.
     stack_axes = [
         axis
@@ -71,14 +133,22 @@ def read_noise_sample(
         for axis, length in enumerate(layout.shape)
         if layout.axes[axis] == letter and length > 1 and axis not in layout.channel_axes
     ][:1]
-    stack_axis = stack_axes[0] if stack_axes else None
-    boxes = choose_crops(layout, channels, stack_axis, _SAMPLE_PLANES, _SAMPLE_PIXELS, seed)
-    inner = [*(i for i, a in enumerate(layout.axes) if a == "S"), *stack_axes]
-    inner += layout.span_axes[1:]
+    pixels = min(_SAMPLE_PIXELS, _MOST_SAMPLE_VALUES // layout.samples)
+    boxes = choose_crops(layout, channels, stack_axes, _SAMPLE_PLANES, pixels, seed)
+    inner = [i for i in (layout.sample_axis, *stack_axes, *layout.plane_axes) if i is not None]
     crops = []
-    for values in team.map(lambda box: read(image, box), boxes):
-        values = np.moveaxis(values, inner, range(-len(inner), 0))
-        crops.append(np.array(values.reshape(layout.samples, -1, *values.shape[-2:]), order="C"))
+    for box, values in zip(boxes, team.map(lambda box: read(image, box), boxes), strict=True):
+        values, numbers = (
+            np.moveaxis(own, inner, range(-len(inner), 0))
+            for own in (values, layout.plane_numbers(box))
+        )
+        crop = np.array(values.reshape(layout.samples, -1, *values.shape[-2:]), order="C")
+        corner = [box.start[axis] for axis in layout.plane_axes]
+        for planes, model in zip(crop, known, strict=False):
+            if model and model.field:
+                for plane, number in zip(planes, numbers.flat, strict=True):
+                    plane[...] = model.evened(plane, Position(int(number), *corner))
+        crops.append(crop)
     samples = [[crop[sample] for crop in crops] for sample in range(layout.samples)]
     if layout.has_alpha:  # never denoised, so it stands as a constant
         samples[-1] = [np.zeros((1, 1, 1), np.float32)]

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_patchwise.core.arrays import Doubles, Floats
 from napari_patchwise.core.box import Shape
-from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods import HDMI
-from napari_patchwise.methods.hdmi.mixture import Doubles, Mixture
-from napari_patchwise.pipeline.channels import ChannelFit
+from napari_patchwise.methods.hdmi.mixture import Mixture
+from napari_patchwise.pipeline.channel_fit import ChannelFit
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +49,8 @@ class MixtureView:
     @property
     def bic_curve(self) -> Doubles:
         """Rows of σ, in image units, and its BIC. Empty without `select_sigma`."""
-        conditioner = self._fit.conditioner
-        return self._fit.state["bic"] * (conditioner.noise[conditioner.noisy_samples[0]].sigma, 1)
+        preprocessor = self._fit.preprocessor
+        return self._fit.state["bic"] * (preprocessor.noise[preprocessor.noisy_samples[0]].sigma, 1)
 
     def eigenvalues(self, cluster: int) -> Doubles:
         """The eigenvalues of a group's covariance over σ², largest first: noise alone gives 1."""
@@ -83,15 +83,15 @@ class MixtureView:
 
     def _as_patches(self, rows: Doubles) -> Floats:
         patches = np.zeros((len(rows), *self._patch, len(self._fit.channels)), np.float32)
-        samples = self._fit.conditioner.noisy_samples
+        samples = self._fit.preprocessor.noisy_samples
         patches[..., samples] = np.moveaxis(rows.reshape(-1, len(samples), *self._patch), 1, -1)
         return self._with_copies(patches)
 
     def _in_image_units(self, rows: Doubles) -> Floats:
-        conditioner, patches = self._fit.conditioner, self._as_patches(rows)
+        preprocessor, patches = self._fit.preprocessor, self._as_patches(rows)
         for index, stabiliser, offset in zip(
-            conditioner.noisy_samples,
-            conditioner.stabilisers,
+            preprocessor.noisy_samples,
+            preprocessor.stabilisers,
             self._fit.state["offsets"],
             strict=True,
         ):
@@ -99,6 +99,6 @@ class MixtureView:
         return self._with_copies(patches)
 
     def _with_copies(self, patches: Floats) -> Floats:
-        for copy, source in self._fit.conditioner.copies:
+        for copy, source in self._fit.preprocessor.copies:
             patches[..., copy] = patches[..., source]
         return patches

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 import yaml
 
-from napari_patchwise.core.errors import explain
-from napari_patchwise.pipeline.recipe import Recipe
+from napari_patchwise.core.errors import OVERWRITE, OutputExistsError, explain
+from napari_patchwise.pipeline.settings import Settings
 
 _MOST_BYTES = 2**22
 
@@ -37,7 +37,7 @@ def parse_yaml(content: str | bytes) -> Any:
     return yaml.load(content, _Loader)
 
 
-def recipe_text(recipe: Recipe) -> str:
+def recipe_text(recipe: Settings) -> str:
     settings = recipe.as_asked().model_dump(mode="json", exclude={"resolved"})
     if not recipe.channel_names:
         del settings["channel_names"]
@@ -53,17 +53,17 @@ def recipe_text(recipe: Recipe) -> str:
     return text
 
 
-def save_recipe(recipe: Recipe, path: str | os.PathLike[str], overwrite: bool) -> None:
+def save_recipe(recipe: Settings, path: str | os.PathLike[str], overwrite: bool) -> None:
     path = Path(path)
     if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists. Choose another name, or pass overwrite=True.")
+        raise OutputExistsError(f"{path} exists.", "choose another name", OVERWRITE)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
         partial = Path(folder, "recipe")
         partial.write_text(recipe_text(recipe), encoding="utf-8")
         partial.replace(path)
 
 
-def load_recipe(path: str | os.PathLike[str]) -> Recipe:
+def load_recipe(path: str | os.PathLike[str]) -> Settings:
     path = Path(path)
     try:
         if path.stat().st_size > _MOST_BYTES:
@@ -71,6 +71,6 @@ def load_recipe(path: str | os.PathLike[str]) -> Recipe:
         settings = parse_yaml(path.read_bytes())
         if not isinstance(settings, dict):
             raise ValueError("it must list fields, such as 'method: auto'")
-        return Recipe.model_validate(settings)
+        return Settings.model_validate(settings)
     except (ValueError, RecursionError, yaml.YAMLError) as error:
         raise ValueError(f"{path} is not a valid recipe: {explain(error)}") from error

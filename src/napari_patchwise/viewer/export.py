@@ -12,13 +12,13 @@ from pydantic import BaseModel
 from napari_patchwise.io import Stack
 from napari_patchwise.io.formats.colours import through_polynomial
 from napari_patchwise.io.paths import split_suffix
-from napari_patchwise.pipeline.recipe import Recipe
+from napari_patchwise.pipeline.fitted import Recipe
 from napari_patchwise.viewer.calibration import read_layer, value_line
 from napari_patchwise.viewer.geometry import Region
 from napari_patchwise.viewer.lineage import LINEAGE
-from napari_patchwise.viewer.run import file_stem
+from napari_patchwise.viewer.output import file_stem
 
-_SPANS = {"YX": "plane by plane", "ZYX": "in 3D", "TYX": "across space and time"}
+_SPANNED = {"C": "channels", "T": "frames", "Q": "planes", "Z": "depth"}
 
 
 def files_for(layers: Sequence[Layer], path: Path) -> dict[Path, tuple[Stack, Recipe | None]]:
@@ -62,6 +62,11 @@ def python_script(recipe: Recipe, file: Path | None, region: Region | None = Non
     )
 
 
+def span_in_words(span: str) -> str:
+    used = " and ".join(_SPANNED[axis] for axis in span[:-2])
+    return {"YX": "plane by plane", "ZYX": "in 3D"}.get(span, f"across {used}")
+
+
 def methods_sentence(recipe: Recipe) -> str:
     """What was done, with the resolved settings and the papers to cite."""
     method, several = recipe.method, len(recipe.resolved) > 1
@@ -78,7 +83,7 @@ def methods_sentence(recipe: Recipe) -> str:
     papers = method.citation.split("; ")
     numbers = ", ".join(str(number) for number in range(1, len(papers) + 1))
     return (
-        f"Images were denoised {_SPANS[recipe.span or 'YX']} with the {method.title} method "
+        f"Images were denoised {span_in_words(recipe.span or 'YX')} with the {method.title} method "
         f"[{numbers}] of napari-patchwise {recipe.version} (seed {recipe.seed}), using a noise "
         f"model {origin}. {' '.join(details)}\n\n"
     ) + "".join(f"[{number}] {paper.rstrip('.')}.\n" for number, paper in enumerate(papers, 1))

@@ -8,21 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.progress import Progress, portion
-from napari_patchwise.kernels.jit import Floats
-from napari_patchwise.pipeline.aggregate import Aggregate, aggregate
-from napari_patchwise.pipeline.evidence import (
+from napari_patchwise.diagnostics.aggregate import Aggregate, aggregate
+from napari_patchwise.diagnostics.residual import (
     Evidence,
     examine,
     examine_planes,
     residual_in_noise_units,
 )
-from napari_patchwise.pipeline.fitted import Fitted
-from napari_patchwise.pipeline.result import Result
-from napari_patchwise.pipeline.risk import ErrorEstimate, estimate_error, planes_of
+from napari_patchwise.diagnostics.sure import ErrorEstimate, estimate_error, planes_of
+from napari_patchwise.pipeline.fitted import Fitted, Result
 from napari_patchwise.viewer.geometry import Region
 from napari_patchwise.viewer.job import Job
-from napari_patchwise.viewer.run import Output
+from napari_patchwise.viewer.output import Output
 
 MAX_SIDE = 1024
 """The widest part of a view that is judged."""
@@ -65,12 +64,13 @@ def examine_region(
 ) -> dict[int, tuple[Evidence, Floats]]:
     """For each channel in a region of a plane: the evidence, and the residual in noise units."""
     box, result = job.layout.region(region), job.apply(region, progress)
-    if 1 in job.layout.spanned(box).shape[1:]:
+    if 1 in job.layout.spanned(box).shape[-2:]:
         raise ValueError("This needs a view of the YX plane.")
     found = {}
     source = np.asarray(result.source)
-    for channel, (raw, clean) in planes_of(job.layout, box, source, result.image):
-        arguments = raw, clean, result.noise[channel]
+    for channel, at, (raw, clean) in planes_of(job.layout, box, source, result.image):
+        model = result.noise[channel]
+        arguments = model.evened(raw, at), model.evened(clean, at), model
         found[channel] = examine_planes(*arguments), residual_in_noise_units(*arguments)
     return found
 
@@ -79,8 +79,9 @@ def in_noise_units(job: Job, fitted: Fitted, region: Region | None, denoised: Fl
     """The residual of a region, or of everything, over the noise's σ at each pixel."""
     box, out = job.layout.region(region), np.empty_like(denoised)
     source = np.asarray(job.stack.data[box.slices()])
-    for channel, (raw, clean, target) in planes_of(job.layout, box, source, denoised, out):
-        target[...] = residual_in_noise_units(raw, clean, fitted.noise[channel])
+    for channel, at, (raw, clean, target) in planes_of(job.layout, box, source, denoised, out):
+        model = fitted.noise[channel]
+        target[...] = residual_in_noise_units(model.evened(raw, at), model.evened(clean, at), model)
     return out
 
 

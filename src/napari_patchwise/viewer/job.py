@@ -10,19 +10,17 @@ import numpy as np
 from napari.layers import Image
 
 from napari_patchwise.core.progress import Progress, portion
+from napari_patchwise.core.team import Team
 from napari_patchwise.io import Stack
 from napari_patchwise.methods import Method
-from napari_patchwise.noise.estimate import NoiseMeasurement
+from napari_patchwise.noise.estimate.measure import NoiseMeasurement
 from napari_patchwise.pipeline.axes import Layout, completed_spacing
-from napari_patchwise.pipeline.fitted import Fitted
+from napari_patchwise.pipeline.fitted import Fitted, Recipe, Result
+from napari_patchwise.pipeline.fitting import fit_share
 from napari_patchwise.pipeline.measure import (
     Noise,
-    checked_noise,
     measure_channels,
-    noise_of_channels,
 )
-from napari_patchwise.pipeline.recipe import Recipe
-from napari_patchwise.pipeline.result import Result
 from napari_patchwise.pipeline.source import checked_image
 from napari_patchwise.viewer.calibration import value_line
 from napari_patchwise.viewer.geometry import Region
@@ -104,22 +102,12 @@ class Job:
         seed: int = 0,
     ) -> "Job":
         """Check the settings against the layer, without reading it."""
-        layout = Layout.of(
-            checked_image(stack.data).shape,
-            stack.axes,
-            span,
-            completed_spacing(spacing, stack.spacing),
+        spacing = completed_spacing(spacing, stack.spacing)
+        recipe, layout = Recipe.for_image(
+            stack.data, method, axes=stack.axes, span=span, spacing=spacing, noise=noise, seed=seed
         )
-        recipe = Recipe(
-            method=method,
-            axes=layout.axes,
-            span=layout.span,
-            spacing=layout.spacing or None,
-            noise=checked_noise(noise),
-            seed=seed,
-            channel_names=stack.channel_names if isinstance(checked_noise(noise), tuple) else (),
-        )
-        noise_of_channels(recipe.noise, layout)
+        if isinstance(recipe.noise, tuple):
+            recipe = recipe.model_copy(update={"channel_names": stack.channel_names})
         return cls(
             layer, layer.name, stack, layout, recipe, value_line(layer), _memo_of(layer, stack.data)
         )
@@ -161,7 +149,7 @@ class Job:
 
     def apply(self, region: Region | None, progress: Progress) -> Result:
         """Denoise a region, or everything, into memory."""
-        share = 0 if self.known_fit else self.recipe.method.fit_share
+        share = 0 if self.known_fit else fit_share(self.recipe.method, self.layout.shape)
         fitted = self.fit(portion(progress, 0, share))
         return fitted.apply(self.stack.data, region=region, progress=portion(progress, share, 1))
 
@@ -170,8 +158,11 @@ class Job:
         self.apply(tuple(slice(index, index + 1) for index in pixel), progress)
 
     def _fit(self, progress: Progress) -> Fitted:
-        recipe, noise = self.recipe, self.recipe.noise
-        if noise is None:
-            noise = tuple(measured.model for measured in self.measure(portion(progress, 0, 0.1)))
-        fitted = recipe.fit(self.stack.data, noise=noise, progress=portion(progress, 0.1, 1))
-        return replace(fitted, recipe=fitted.recipe.model_copy(update={"noise": recipe.noise}))
+        measured: tuple[NoiseMeasurement, ...] = ()
+        if (
+            self.recipe.noise is None and "Q" not in self.layout.span
+        ):  # else its channels may differ
+            measured = self.measure(portion(progress, 0, 0.1))
+        image, models = checked_image(self.stack.data), [own.model for own in measured]
+        with Team.start(None, portion(progress, 0.1, 1)) as team:
+            return Fitted.of(self.recipe, image, self.layout, team, models)

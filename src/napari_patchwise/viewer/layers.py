@@ -10,18 +10,19 @@ from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 from napari.utils.colormaps import AVAILABLE_COLORMAPS, Colormap, CyclicLabelColormap
 
-from napari_patchwise.pipeline.aggregate import Aggregate
+from napari_patchwise.diagnostics.aggregate import Aggregate
+from napari_patchwise.methods.maps import Map
 from napari_patchwise.pipeline.fitted import Fitted
 from napari_patchwise.viewer.geometry import Region, placement
 from napari_patchwise.viewer.job import Job
 from napari_patchwise.viewer.lineage import LINEAGE, Lineage, show_instead_of_source
-from napari_patchwise.viewer.run import Output
+from napari_patchwise.viewer.output import Output
 
 DIVERGING = Colormap(["#2166ac", "#f7f7f7", "#b2182b"], name="blue-white-red")
 COVERING = "translucent_no_depth"
 """The blending of the lowest of some crops: it hides the source, which shows around it."""
-_SUFFIXES = {"image": "", "cluster": " clusters", "dimension": " dimensions"}
 _RESIDUAL_SIGMAS = 3
+_UNDESCRIBED_LABELS = 255
 
 
 def add_outputs(
@@ -113,7 +114,9 @@ def _present(viewer: ViewerModel, denoised: Sequence[Layer]) -> None:
 
 def _layers_of(output: Output, viewer: ViewerModel) -> Iterator[Layer]:
     job, fitted = output.job, output.fitted
-    suffixes = {role: _SUFFIXES.get(role, f" {role}") for role in output.levels}
+    maps = {own.name: own for own in job.recipe.method.maps}
+    suffixes = {"image": "", "residual": " residual"}
+    suffixes |= {name: f" {own.title or name}" for name, own in maps.items()}
     name, number = f"{job.name} {job.recipe.method.title}", 1
     # napari would number each clash by itself, and the layers of one run could then differ.
     while any(_numbered(name + suffix, number) in viewer.layers for suffix in suffixes.values()):
@@ -125,10 +128,12 @@ def _layers_of(output: Output, viewer: ViewerModel) -> Iterator[Layer]:
             look = look_of(job.layer)
         elif role == "residual":
             levels, look = residual_look(job, levels, sigma)
-        elif levels[0].dtype.kind == "f":
-            look = {"rgb": False, "colormap": "magma", "contrast_limits": (0, sigma / 4 or 1)}
+        elif maps[role].kind in ("labels", "counts"):
+            look = {"kind": Labels, **_label_look(fitted, maps[role], job.channel_names)}
         else:
-            look = {"kind": Labels, **_group_look(fitted, role, job.channel_names)}
+            top = (sigma / 4 or 1) if maps[role].kind == "sigma" else 1
+            is_rgb = job.layer.rgb and maps[role].has_samples
+            look = {"rgb": is_rgb, "colormap": "magma", "contrast_limits": (0, top)}
         look |= {"name": _numbered(name + suffixes[role], number), "visible": role == "image"}
         layer = derived_layer(job, levels, output.region, role, fitted, **look)
         if role == "image":
@@ -140,30 +145,19 @@ def _numbered(name: str, number: int) -> str:
     return name if number == 1 else f"{name} [{number - 1}]"
 
 
-def _group_look(fitted: Fitted, role: str, channel_names: list[str]) -> dict[str, Any]:
-    """The size and dimension of each label, shown on hover, and ordered colours for dimensions."""
-    mixtures = {
-        channel_names[fit.channels[0]]: fitted.mixture(fit.channels[0])
-        for fit in fitted.fits
-        if fit.conditioner.noisy_samples
-    }
-    by_dimension = role == "dimension"
-    highest = max(
-        (int(m.dimensions.max()) if by_dimension else len(m.shares) for m in mixtures.values()),
-        default=1,
-    )
-    index = np.arange(0 if by_dimension else 1, highest + 1)
-    features: dict[str, Any] = {"index": index} | ({"dimension": index} if by_dimension else {})
-    for channel, mixture in mixtures.items():
-        of = f" in {channel}" if len(fitted.fits) > 1 else ""
-        labels = mixture.dimensions if by_dimension else np.arange(1, len(mixture.shares) + 1)
-        shares = np.bincount(labels, mixture.shares, highest + 1)[index]
-        features[f"size{of}"] = [f"{share:.1%} of patches" for share in shares]
-        if not by_dimension:
-            features[f"dimension{of}"] = np.pad(mixture.dimensions, (0, highest))[:highest]
-    if not by_dimension:
-        return {"features": features}
-    return {"features": features, "colormap": _ordered_colours(highest)}
+def _label_look(fitted: Fitted, declared: Map, channel_names: list[str]) -> dict[str, Any]:
+    """What the method says of each label, shown on hover, and ordered colours for counts."""
+    columns: dict[str, dict[int, Any]] = {}
+    for fit in (fit for fit in fitted.fits if fit.has_noise):
+        of = f" in {channel_names[fit.channels[0]]}" if len(fitted.fits) > 1 else ""
+        features = fit.method.label_features(declared.name, fit.state)
+        columns |= {name + of: by_label for name, by_label in features.items()}
+    is_count = declared.kind == "counts"
+    highest = max((max(column) for column in columns.values()), default=_UNDESCRIBED_LABELS)
+    index = range(0 if is_count else 1, highest + 1)
+    table = {"index": list(index)} | ({declared.name: list(index)} if is_count else {})
+    table |= {name: [column.get(label, "") for label in index] for name, column in columns.items()}
+    return {"features": table} | ({"colormap": _ordered_colours(highest)} if is_count else {})
 
 
 def _ordered_colours(highest: int) -> CyclicLabelColormap:

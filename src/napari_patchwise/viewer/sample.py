@@ -14,7 +14,25 @@ _NUCLEUS_CENTRES = ((62, 70), (84, 190), (186, 112), (208, 222))
 
 
 def cells(seed: int = 0) -> tuple[NDArray[np.uint16], NDArray[np.float32]]:
-    """A (Z, Y, X) stack of nuclei, filaments and vesicles: as recorded, and without noise."""
+    """A (Z, Y, X) stack of nuclei, filaments and vesicles: as recorded, and without noise.
+
+    Parameters
+    ----------
+    seed
+        Seeds the specimen and its noise.
+
+    Returns
+    -------
+    raw, truth
+        Camera counts as uint16, and their expectation as float32.
+
+    Examples
+    --------
+    >>> from napari_patchwise.viewer.sample import cells
+    >>> raw, truth = cells()
+    >>> raw.shape == truth.shape
+    True
+    """
     random = np.random.default_rng(seed)
     specimen = 26 * _nuclei(random) + 75 * _filaments(random) + 2200 * _vesicles(random)
     photons = gaussian_filter(specimen, (1.3, 1.2, 1.2)) + _BACKGROUND_PHOTONS

@@ -14,7 +14,7 @@ from napari_patchwise.pipeline.measure import Noise
 from napari_patchwise.viewer.calibration import read_layer
 from napari_patchwise.viewer.job import Job
 from napari_patchwise.viewer.layers import add_outputs
-from napari_patchwise.viewer.run import free_destination, must_stream, run
+from napari_patchwise.viewer.output import free_destination, must_stream, run
 
 
 def denoise_layer(
@@ -30,11 +30,42 @@ def denoise_layer(
     output: str | PathLike[str] | None = None,
     progress: Progress | None = None,
 ) -> list[Layer]:
-    """Do what a widget's Run does, and wait for it. Returns the new layers, the denoised first.
+    """Do what a widget's Run does, and wait for it.
 
-    `axes` and `spacing` come from the layer or its file unless given. `output` is an OME-Zarr to
-    stream to; a lazy, multiscale or very large layer always goes to one, by default beside its
-    file or else in `~/napari-patchwise`. The other options are those of `denoise`.
+    Parameters
+    ----------
+    viewer
+        A napari viewer, or a `ViewerModel` with no screen.
+    layer
+        The Image layer to denoise.
+    axes, spacing
+        As for `denoise`. They come from the layer or its file unless given.
+    output
+        An OME-Zarr to stream to. A lazy, multiscale or very large layer always goes to one, by
+        default beside its file or else in `~/napari-patchwise`.
+    method, span, noise, seed, progress
+        As for `denoise`.
+
+    Returns
+    -------
+    list of Layer
+        The new layers, the denoised one first.
+
+    Raises
+    ------
+    ValueError, TypeError
+        If the image or an option cannot be used. The message gives the cause and the remedy.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_patchwise as pw
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
+    >>> from napari.components import ViewerModel
+    >>> from napari_patchwise.viewer import denoise_layer
+    >>> viewer = ViewerModel()
+    >>> [own.name for own in denoise_layer(viewer, viewer.add_image(noisy, name="cells"))]
+    ['cells Auto', 'cells Auto residual']
     """
     if not isinstance(layer, Image):
         raise TypeError(f"Only Image layers can be denoised; got {type(layer).__name__}.")

@@ -9,7 +9,7 @@ from typing import Any
 
 from napari_patchwise.io.paths import PathArgument
 from napari_patchwise.noise.model import NoiseModel
-from napari_patchwise.pipeline.recipe import Recipe
+from napari_patchwise.pipeline.fitted import Recipe
 
 
 def command_line(

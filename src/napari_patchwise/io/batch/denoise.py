@@ -17,8 +17,7 @@ from napari_patchwise.io.read import all_series, choose_series
 from napari_patchwise.io.streaming.options import Storage
 from napari_patchwise.io.streaming.parts import beside
 from napari_patchwise.io.streaming.protection import Inputs
-from napari_patchwise.pipeline.fitted import Fitted
-from napari_patchwise.pipeline.recipe import Recipe
+from napari_patchwise.pipeline.fitted import Fitted, Recipe
 
 
 @dataclass(frozen=True)

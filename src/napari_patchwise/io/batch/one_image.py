@@ -1,12 +1,12 @@
 """Write the parts of one image's result that earlier runs have not made."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from napari_patchwise.core.digest import digest
 from napari_patchwise.core.errors import OTHER_OUTPUT, OVERWRITE, OutputExistsError
 from napari_patchwise.core.progress import Progress, portion
 from napari_patchwise.io.batch.recipes import as_recipe_sees, fit_stack
@@ -16,9 +16,9 @@ from napari_patchwise.io.streaming.identity import identify_files
 from napari_patchwise.io.streaming.options import Storage
 from napari_patchwise.io.streaming.parts import IMAGE, part_paths, partial_path, stored_record
 from napari_patchwise.io.streaming.stream import Denoising, describe_parts, earlier_fit
-from napari_patchwise.pipeline.digest import digest, digest_of_fit
-from napari_patchwise.pipeline.fitted import Fitted
-from napari_patchwise.pipeline.recipe import Recipe, installed_version
+from napari_patchwise.pipeline.fitted import Fitted, Recipe, digest_of_fit
+from napari_patchwise.pipeline.fitting import fit_share
+from napari_patchwise.pipeline.settings import installed_version
 
 
 @dataclass
@@ -58,7 +58,7 @@ class ImageWriter:
         fitted = self.recipe if isinstance(self.recipe, Fitted) else earlier_fit(output, request)
         share = 0.0
         if fitted is None:
-            share = recipe.method.fit_share / max(math.prod(stack.data.shape) / 512**2, 1)
+            share = fit_share(recipe.method, stack.data.shape)
             fitted = fit_stack(recipe, stack, axes, self.workers, portion(progress, 0, share))
         denoising = Denoising(fitted, stack, axes, self.storage, self.tile, request)
         denoising = replace(denoising, made=frozenset(parts) - missing)

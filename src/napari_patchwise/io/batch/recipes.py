@@ -12,9 +12,8 @@ from napari_patchwise.io.formats.table import SUFFIXES, is_zarr
 from napari_patchwise.io.paths import PathArgument
 from napari_patchwise.io.read import open_image
 from napari_patchwise.io.stack import Stack
-from napari_patchwise.pipeline.axes import completed_spacing
-from napari_patchwise.pipeline.fitted import Fitted
-from napari_patchwise.pipeline.recipe import Recipe
+from napari_patchwise.pipeline.axes import completed_spacing, span_within
+from napari_patchwise.pipeline.fitted import Fitted, Recipe
 
 
 def load_recipe(path: PathArgument) -> Recipe:
@@ -94,11 +93,11 @@ def fit_stack(
     """Fit with a recipe, taking from the file what the recipe leaves open."""
     recipe = recipe.as_asked().for_channels(stack.channel_names)
     # A recipe tuned on a volume also serves the single planes among its files.
-    has_span = not recipe.axes or set(recipe.span or "") <= set(axes)
+    span = span_within(recipe.span, axes) if recipe.axes and recipe.span else recipe.span
     return recipe.fit(
         stack.data,
         axes=axes if "Y" in axes else None,  # then the error asks which axis is colour
-        span=recipe.span if has_span else "YX",
+        span=span,
         spacing=completed_spacing(recipe.spacing, stack.spacing),
         workers=workers,
         progress=progress,

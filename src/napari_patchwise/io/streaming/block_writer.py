@@ -11,9 +11,9 @@ import numpy as np
 from napari_patchwise.core.arrays import Excerpt, grow
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.progress import Cancelled, Progress
-from napari_patchwise.io.streaming import blocks
 from napari_patchwise.io.streaming.executors import Executor
 from napari_patchwise.io.streaming.sinks import Sink
+from napari_patchwise.pipeline.tiling import BLOCK_PIXELS, Tiling
 
 if TYPE_CHECKING:
     from napari_patchwise.io.formats.zarr.write import ZarrPyramid
@@ -22,8 +22,7 @@ if TYPE_CHECKING:
 class Compute(Protocol):
     """Turns a box of the source into the same box of each part of the output."""
 
-    tile: Shape
-    halo: Shape
+    tiling: Tiling
 
     def __call__(
         self, source: Excerpt, box: Box, workers: int, progress: Progress
@@ -48,9 +47,6 @@ class BlockWriter:
     under_way: dict[Box, float] = field(default_factory=dict)
     is_stopped: bool = False
 
-    def with_halo(self, box: Box) -> Box:
-        return box.grown(self.compute.halo).within(Box.of(self.shape))
-
     def box_in(self, name: str, box: Box) -> Box:
         kept = self.has_axis[name]
         return Box(*(tuple(np.compress(kept, corner).tolist()) for corner in box))
@@ -64,9 +60,9 @@ class BlockWriter:
                 raise Cancelled
             self.under_way[box] = fraction
 
-        held = self.with_halo(box)
-        pixels = np.asarray(self.source[held.slices()]) if pixels is None else pixels
-        parts, count = self.compute(Excerpt(pixels, held, self.shape), box, workers, progress)
+        tiling = self.compute.tiling
+        sent = None if pixels is None else Excerpt(pixels, tiling.needed(box), self.shape)
+        parts, count = self.compute(sent or tiling.read(self.source, box), box, workers, progress)
         if self.returns_pixels:
             return box, parts, count
         self.write(box, parts)
@@ -86,7 +82,11 @@ def write_blocks(
     """Yield the number of blocks left, and the count that came with those just done."""
 
     def call(box: Box, workers: int) -> tuple[Any, ...]:
-        sent = executor.send(source[writer.with_halo(box).slices()]) if executor.send else None
+        sent = (
+            executor.send(source[writer.compute.tiling.needed(box).slices()])
+            if executor.send
+            else None
+        )
         return BlockWriter.run, box, workers, sent
 
     left = len(blocks)
@@ -104,7 +104,7 @@ def write_pyramids(writer: BlockWriter, executor: Executor) -> Iterator[float]:
         calls = []
         for name, pyramid in writer.pyramids.items():
             stored = pyramid.levels[level]
-            step = grow(stored.chunk, stored.shape, blocks.BLOCK_PIXELS // 4)
+            step = grow(stored.chunk, stored.shape, BLOCK_PIXELS // 4)
             boxes = filter(stored.missing, Box.of(stored.shape).split_on_grid(step))
             calls += [(BlockWriter.reduce, name, level, box) for box in boxes]
         done = 0

@@ -90,3 +90,9 @@ def _is_portable(array: Any) -> bool:
     """Whether the array is a reference to files, which another process can read for itself."""
     store = getattr(array, "store", None)
     return isinstance(array, BoxArray) or hasattr(store, "root") or hasattr(store, "fs")
+
+
+def threads_for(blocks: int, workers: int, at_once: int) -> list[int]:
+    """The threads for each block. The last blocks share the workers that would stand idle."""
+    last = blocks % at_once
+    return [-(-workers // at_once)] * (blocks - last) + [-(-workers // max(last, 1))] * last

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_patchwise.core.digest import digest
 from napari_patchwise.io.paths import files_under
 from napari_patchwise.io.sources import files_of
 from napari_patchwise.io.stack import Stack
-from napari_patchwise.pipeline.digest import digest
 from napari_patchwise.pipeline.source import is_lazy
 
 # Up to this size a copy is recognised by its content. Above it, reading would take too long.

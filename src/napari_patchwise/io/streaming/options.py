@@ -6,7 +6,27 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Storage(BaseModel):
-    """What is saved of a result, and in what form."""
+    """What is saved of a result, and in what form.
+
+    Parameters
+    ----------
+    dtype
+        "float32", or "input" to round and clip to the input's type.
+    residual, maps
+        Whether to save these parts too.
+    compress
+        Whether to compress TIFF. OME-Zarr always is.
+    zarr_version
+        "0.5", or "0.4" for older readers.
+    overwrite
+        Whether to replace outputs that exist.
+
+    Examples
+    --------
+    >>> from napari_patchwise import io
+    >>> io.Storage(residual=True).dtype
+    'float32'
+    """
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True

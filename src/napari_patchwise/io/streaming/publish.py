@@ -10,6 +10,7 @@ from napari_patchwise.io.streaming.protection import Inputs, check_free, entries
 from napari_patchwise.io.streaming.staging import REPLACED
 from napari_patchwise.methods import METHODS
 
+_MAP_NAMES = {own.name for method in METHODS.values() for own in method.possible_maps}
 _HEADERS = {"zarr.json", ".zattrs", ".zgroup", ".zarray", ".zmetadata"}
 
 
@@ -61,7 +62,7 @@ def _retire(old: Path, aside: Path) -> None:
 def _parts_beside(path: Path) -> set[Path]:
     """The residual and the maps that an earlier run wrote for this output."""
     old, found = stored_record(path), set()
-    for name in {RESIDUAL}.union(*(method.map_names for method in METHODS.values())):
+    for name in {RESIDUAL, *_MAP_NAMES}:
         record = stored_record(own := beside(path, name))
         # Records of release 0.1.0 name no part, but are the same in all parts of a result.
         is_sibling = all(record.get(key) == old.get(key) for key in ("recipe", "request"))
@@ -75,11 +76,10 @@ def _additions(store: Path) -> list[Path]:
     """What users put into one of our stores, such as a segmentation or a table."""
     others = entries(store) - _HEADERS - {"labels"}
     labels = (store / "labels" / name for name in entries(store / "labels") - _HEADERS)
-    own_maps = set().union(*(method.map_names for method in METHODS.values()))
     return [store / name for name in sorted(others) if not name.isdigit()] + [
         own
         for own in sorted(labels)
-        if not (own.name in own_maps and "recipe" in stored_record(own))
+        if not (own.name in _MAP_NAMES and "recipe" in stored_record(own))
     ]
 
 

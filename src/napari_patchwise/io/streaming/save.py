@@ -16,19 +16,21 @@ from napari_patchwise.io.lazy_arrays import Mapped
 from napari_patchwise.io.raw_file import RawFile
 from napari_patchwise.io.sources import files_of
 from napari_patchwise.io.stack import Stack
-from napari_patchwise.io.streaming import blocks, checksum, protection, staging
+from napari_patchwise.io.streaming import checksum, chunks, protection, staging
 from napari_patchwise.io.streaming.block_writer import (
     BlockWriter,
     Compute,
     write_blocks,
     write_pyramids,
 )
-from napari_patchwise.io.streaming.executors import on_cluster, on_threads
+from napari_patchwise.io.streaming.executors import on_cluster, on_threads, threads_for
 from napari_patchwise.io.streaming.options import Storage
 from napari_patchwise.io.streaming.parts import IMAGE, is_zarr_output, part_paths
 from napari_patchwise.io.streaming.publish import publish
 from napari_patchwise.io.streaming.sinks import Sink, TiffOutput, ZarrOutput
+from napari_patchwise.pipeline.tiling import BLOCK_PIXELS
 
+_BLOCKS_PER_WORKER = 8
 _PYRAMID_SHARE = 0.05
 _COPY_PIXELS = 1 << 24
 
@@ -98,15 +100,17 @@ def _build(
     progress: Progress,
 ) -> int:
     path, compute, axes = saving.path, saving.compute, saving.source.axes
-    data, is_zarr = Mapped.of(saving.source.data), is_zarr_output(path)
-    chunk = blocks.zarr_chunk(data.shape, axes, compute.tile, compute.halo)
+    data, is_zarr, tiling = Mapped.of(saving.source.data), is_zarr_output(path), compute.tiling
+    chunk = chunks.zarr_chunk(data.shape, axes, tiling.tile, tiling.halo)
     output = (
         ZarrOutput(path, work, parts, saving.storage, axes, chunk)
         if is_zarr
         else TiffOutput(path, work, parts, saving.storage)
     )
     unit, stored = _common_chunk(output.sinks, parts, saving.source), chunk_shape(data)
-    boxes = blocks.cut_blocks(data.shape, compute.tile, unit, workers, compute.halo, stored)
+    pixels = min(BLOCK_PIXELS, math.prod(data.shape) // (_BLOCKS_PER_WORKER * workers))
+    block = tiling.block_shape(pixels, unit, stored)
+    boxes = Box.of(data.shape).split_on_grid(block)
     writer = BlockWriter(
         data,
         data.shape,
@@ -118,10 +122,10 @@ def _build(
     )
     todo = [box for box in boxes if not writer.is_done(box)]
     share, count, copy = 1 - _PYRAMID_SHARE * is_zarr, 0, work / "input.raw"
-    at_once = blocks.blocks_at_once(boxes[0], compute.halo, data.shape, workers)
-    threads = [1] * len(todo) if client else blocks.threads_for(len(todo), workers, at_once)
+    at_once = tiling.blocks_at_once(block, workers)
+    threads = [1] * len(todo) if client else threads_for(len(todo), workers, at_once)
     try:
-        if todo and stored and blocks.rereads_too_much(boxes, compute.halo, stored):
+        if todo and stored and tiling.rereads_too_much(block, stored):
             data = writer.source = _unchunked(data, stored, copy, portion(progress, 0, 0))
         with on_cluster(writer, client) if client else on_threads(writer, at_once) as executor:
             for left, more in write_blocks(writer, data, todo, threads, executor):

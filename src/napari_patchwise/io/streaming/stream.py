@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from napari_patchwise.core.arrays import Excerpt
-from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.box import Box
+from napari_patchwise.core.digest import digest
 from napari_patchwise.core.progress import Progress
 from napari_patchwise.core.team import Team
 from napari_patchwise.io.lazy_arrays import cast
@@ -31,10 +32,11 @@ from napari_patchwise.io.streaming.parts import (
 from napari_patchwise.io.streaming.protection import Inputs
 from napari_patchwise.io.streaming.save import Saving, save
 from napari_patchwise.methods import Method
-from napari_patchwise.pipeline.digest import digest, digest_of_fit
-from napari_patchwise.pipeline.fitted import Fitted
-from napari_patchwise.pipeline.recipe import installed_version
-from napari_patchwise.pipeline.source import checked_image
+from napari_patchwise.pipeline.apply import denoise_region
+from napari_patchwise.pipeline.fitted import Fitted, digest_of_fit
+from napari_patchwise.pipeline.settings import installed_version
+from napari_patchwise.pipeline.source import checked_image, read
+from napari_patchwise.pipeline.tiling import Tiling
 
 
 def stream(
@@ -102,9 +104,9 @@ def describe_parts(stack: Stack, method: Method, storage: Storage) -> dict[str, 
     parts = {IMAGE: blank(stack, dtype)}
     if storage.residual:
         parts[RESIDUAL] = blank(stack, np.float32)
-    shape = [n for n, axis in zip(stack.data.shape, stack.axes, strict=True) if axis != "S"]
-    for name, kind in method.map_types().items() if storage.maps else ():
-        parts[name] = blank(stack, kind, shape, axes=stack.axes.replace("S", ""))
+    for own in method.maps if storage.maps else ():
+        shape = own.shape(stack.data.shape, stack.axes)
+        parts[own.name] = blank(stack, own.dtype, shape, axes=own.axes(stack.axes))
     return parts
 
 
@@ -141,10 +143,9 @@ class Denoising:
         inputs: Inputs | None = None,
     ) -> None:
         stack, axes, storage, request = self.stack, self.axes, self.storage, self.request
-        fitted, shape = (
-            self.fitted.for_channels(stack.channel_names),
-            checked_image(stack.data).shape,
-        )
+        image = checked_image(stack.data)
+        with Team.start(workers) as team:
+            fitted = self.fitted.for_channels(stack.channel_names).adapted(image, axes, team)
         record = make_record(fitted.recipe, **({"request": request} if request else {}))
         parts = {
             name: replace(part, record=record | {"part": name})
@@ -152,8 +153,6 @@ class Denoising:
             if name not in self.made
         }
         types = {name: part.data.dtype for name, part in parts.items()}
-        fitted.tile_shape(shape, axes, self.tile)  # refuses a bad tile before anything is made
-        tile, halo = fitted.tile_shape(shape, axes), fitted.halo(shape, axes)
 
         def key() -> str:
             form = storage.dtype, storage.compress, storage.zarr_version, installed_version()
@@ -163,7 +162,9 @@ class Denoising:
             if request and is_zarr_output(path):
                 fitted.save(work / _fit_name(request))
 
-        compute = _Denoise(fitted, axes, self.tile, types, tile, halo)
+        compute = _Denoise(
+            fitted.tiling(image.shape, axes), fitted.tiling(image.shape, axes, self.tile), types
+        )
         saving = Saving(path, stack, compute, parts, storage, key, True, keep_fit, "Denoising")
         # One team around all the blocks, so that BLAS is limited once and not for each.
         with Team.start(workers) as team:
@@ -175,26 +176,18 @@ class Denoising:
 
 @dataclass
 class _Denoise:
-    fitted: Fitted
-    axes: str
-    tile_side: int | None
+    tiling: Tiling
+    """Blocks do not follow the user's tile, which only bounds the work within each."""
+    within_block: Tiling
     types: dict[str, np.dtype]
-    tile: Shape
-    halo: Shape
 
     def __call__(
         self, source: Excerpt, box: Box, workers: int, progress: Progress
     ) -> tuple[dict[str, np.ndarray], int]:
-        result = self.fitted.apply(
-            source,
-            axes=self.axes,
-            region=box.slices(),
-            tile=self.tile_side,
-            workers=workers,
-            progress=progress,
-        )
-        parts = {IMAGE: result.image, **result.maps}
+        with Team.start(workers, progress) as team:
+            image, maps, non_finite = denoise_region(source, self.within_block, box, team)
+        parts = {IMAGE: image, **maps}
         if RESIDUAL in self.types:
-            parts[RESIDUAL] = result.residual
-        stored = {name: cast(parts[name], dtype) for name, dtype in self.types.items()}
-        return stored, result.non_finite or 0
+            with np.errstate(invalid="ignore"):  # infinity minus itself
+                parts[RESIDUAL] = read(source, box) - image
+        return {name: cast(parts[name], dtype) for name, dtype in self.types.items()}, non_finite

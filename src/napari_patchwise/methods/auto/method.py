@@ -6,12 +6,12 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import field_validator
 
+from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.team import Team
-from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods.auto import scales
-from napari_patchwise.methods.auto.colours import mixed, principal_colours, rotated
 from napari_patchwise.methods.auto.passes import Pass, halo_of, refine
+from napari_patchwise.methods.auto.pca import colour_pca, mixed, rotated
 from napari_patchwise.methods.auto.schedules import (
     VOLUME_DEPTH,
     VOLUME_PLANES,
@@ -23,13 +23,14 @@ from napari_patchwise.methods.auto.schedules import (
 from napari_patchwise.methods.auto.spots import SPOT_HALO, keep_spots
 from napari_patchwise.methods.auto.weighting import share_of_second
 from napari_patchwise.methods.base import Estimate, Method, Sample, Scene, State, expert, odd
+from napari_patchwise.methods.common.tile import Tile
 from napari_patchwise.methods.hdmi.method import HDMI, HOUDARD_BOUVEYRON_DELON
 from napari_patchwise.methods.nlmeans import LE_PENNEC_SALMON
-from napari_patchwise.methods.tile import Tile
 
 _HERBRETEAU_KERVRANN = (
     "S. Herbreteau and C. Kervrann, Linear Combinations of Patches are Unreasonably Effective "
-    "for Single-Image Denoising, IEEE Transactions on Image Processing 33, 2024"
+    "for Single-Image Denoising, IEEE Transactions on Image Processing 33, 2024, "
+    "doi:10.1109/TIP.2024.3436651"
 )
 _SMALLEST_COARSE_SIDE = 24
 # A larger tile keeps all workers busy at one scale, and would hold too much at two.
@@ -42,6 +43,14 @@ class Auto(Method):
 
     Groups of similar patches are combined with the weights of least estimated risk, in several
     passes and at several scales. Each pass is the pilot of the next.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_patchwise as pw
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
+    >>> bool(pw.denoise(noisy, pw.Auto(effort="fast")).image.std() < 5)
+    True
     """
 
     title: ClassVar[str] = "Auto"
@@ -83,7 +92,7 @@ class Auto(Method):
     def fit(self, sample: Sample, team: Team) -> State:
         state: State = {}
         if sample.crops and len(sample.crops[0].values) > 1:
-            state["colours"] = principal_colours(sample.crops)
+            state["colours"] = colour_pca(sample.crops)
         if mixture := self._mixture:
             model = mixture.fit(sample, team.part(0.6))
             state |= {_MIXTURE + name: values for name, values in model.items()}
@@ -159,7 +168,7 @@ class Auto(Method):
             coarse, fine = at_half_the_size(), at_full_size()
         else:
             fine, coarse = team.both(at_full_size, at_half_the_size)
-        gate, team = self._schedule.gate, team.part(0.03)
+        gate, team = self._schedule.detail_threshold, team.part(0.03)
         return [scales.merge(each, coarse, box, gate, team) for each in (fine, *others)]
 
     def _halo(self, scale: int) -> Shape:

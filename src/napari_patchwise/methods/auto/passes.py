@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.team import Team
-from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.patches import cover, pieces_of, window_of
 from napari_patchwise.kernels.ridge import ridge_noise
-from napari_patchwise.methods.groups import Grouping, candidate_correlations
-from napari_patchwise.methods.tile import Tile, add_blocks
+from napari_patchwise.methods.common.block_matching import BlockMatching, candidate_correlations
+from napari_patchwise.methods.common.tile import Tile, add_blocks
 
 # Without a pilot the noisy patches stand in, with a ridge of this much more noise.
 _RIDGE_WITHOUT_PILOT = 0.25
@@ -20,7 +20,7 @@ _MARGIN_FOR_CORRELATION = 0.15
 
 
 class Pass(NamedTuple):
-    grouping: Grouping
+    matching: BlockMatching
     variance: float
     """The noise variance that the pass assumes in its input."""
     keep: float
@@ -28,7 +28,7 @@ class Pass(NamedTuple):
 
 
 def halo_of(passes: Sequence[Pass]) -> Shape:
-    return tuple(sum(step.grouping.halo[axis] for step in passes) for axis in range(3))
+    return tuple(sum(step.matching.halo[axis] for step in passes) for axis in range(3))
 
 
 def refine(
@@ -59,8 +59,8 @@ def refine(
 def _noise(
     noisy: Tile, pilot: Tile | None, guide: Tile, box: Box, step: Pass, team: Team
 ) -> Floats:
-    grouping, grid, samples = step.grouping, step.grouping.grid, len(noisy.values)
-    lags, correlations = candidate_correlations(grouping, noisy.noise)
+    matching, grid, samples = step.matching, step.matching.grid, len(noisy.values)
+    lags, correlations = candidate_correlations(matching, noisy.noise)
     variance, ridge, gain = step.variance, 1.0, 1.0
     if pilot is None:
         variance *= noisy.noise.area**_MARGIN_FOR_CORRELATION
@@ -68,8 +68,8 @@ def _noise(
     window = window_of(grid.patch)
 
     def aggregate(block: Box) -> tuple[Box, Floats]:
-        reached = grouping.reached(block)
-        members, offsets = grouping.match(guide, block), grouping.offsets(reached)
+        reached = matching.reached(block)
+        members, offsets = matching.match(guide, block), matching.offsets(reached)
         values = noisy.cut(reached)
         guesses = values if pilot is None else pilot.cut(reached)
         starts, pieces = grid.starts(block, reached), pieces_of((1, *grid.patch), values.shape)
@@ -94,5 +94,5 @@ def _noise(
             cover(sums[1, sample], window)
         return reached, sums.reshape(-1, *reached.shape)
 
-    sums = add_blocks(aggregate, grouping.blocks(box, noisy.image), box, team)
+    sums = add_blocks(aggregate, matching.blocks(box, noisy.image), box, team)
     return sums[:samples] / sums[samples:]

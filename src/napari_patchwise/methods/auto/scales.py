@@ -9,17 +9,16 @@ from functools import lru_cache
 
 import numpy as np
 
+from napari_patchwise.core.arrays import Doubles, Floats
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.team import Team
-from napari_patchwise.kernels.jit import Floats
-from napari_patchwise.methods.resampling import (
+from napari_patchwise.methods.common.resampling import (
     MEAN_REACH,
-    Doubles,
     Resampler,
     local_mean,
     mean_inputs,
 )
-from napari_patchwise.methods.tile import Tile, TileNoise, bands, join_blocks
+from napari_patchwise.methods.common.tile import Tile, TileNoise, bands, join_blocks
 
 _REACH = 6
 MERGE_HALO = (0, *[2 * _REACH + MEAN_REACH] * 2)
@@ -78,7 +77,7 @@ def halve(tile: Tile, box: Box, team: Team) -> Tile:
     def work(block: Box) -> Floats:
         return _HALVE(tile, block, image).values / np.float32(sigma)
 
-    return Tile(join_blocks(work, bands(box), box, team), box, image, noise)
+    return Tile(join_blocks(work, bands(box), box, team), box, image, noise, tile.axes)
 
 
 def merge(fine: Tile, coarse: Tile, box: Box, gate: float, team: Team) -> Tile:

@@ -11,8 +11,8 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from napari_patchwise.methods.auto.passes import Pass
-from napari_patchwise.methods.grid import Grid
-from napari_patchwise.methods.groups import Grouping
+from napari_patchwise.methods.common.block_matching import BlockMatching
+from napari_patchwise.methods.common.grid import Grid
 from napari_patchwise.methods.hdmi import HDMI
 
 Effort = Literal["fast", "balanced", "best"]
@@ -21,20 +21,22 @@ VOLUME_DEPTH, VOLUME_PLANES = 4, 2
 
 
 class Step(NamedTuple):
-    """A pass, with its patch's width and stride, its window's radius and its group's size."""
+    """One pass of block matching and aggregation. Sizes are in pixels."""
 
-    width: int
+    patch: int
     stride: int
-    reach: int
-    size: int
-    variance: float
-    keep: float = 0
+    search_radius: int
+    group_size: int
+    noise_variance: float
+    """What the pass assumes in its input, where the original noise has 1."""
+    noise_kept: float = 0
+    """The share of what it removes that stays in the next pass's input."""
 
 
 class Schedule(NamedTuple):
     fine: tuple[Step, ...]
     coarse: tuple[Step, ...]
-    gate: float
+    detail_threshold: float
     """For `scales.merge`."""
     mixture: HDMI | None = None
     weighing_pixels: int = 0
@@ -42,55 +44,197 @@ class Schedule(NamedTuple):
 
 _PLANE: dict[Effort, Schedule] = {
     "fast": Schedule(
-        (Step(10, 10, 8, 16, 1.14, 1), Step(8, 8, 8, 24, 0.85)),
-        (Step(10, 10, 6, 16, 1.05, 1), Step(8, 8, 6, 24, 0.7)),
-        0.13,
+        fine=(
+            Step(
+                patch=10,
+                stride=10,
+                search_radius=8,
+                group_size=16,
+                noise_variance=1.14,
+                noise_kept=1,
+            ),
+            Step(patch=8, stride=8, search_radius=8, group_size=24, noise_variance=0.85),
+        ),
+        coarse=(
+            Step(
+                patch=10,
+                stride=10,
+                search_radius=6,
+                group_size=16,
+                noise_variance=1.05,
+                noise_kept=1,
+            ),
+            Step(patch=8, stride=8, search_radius=6, group_size=24, noise_variance=0.7),
+        ),
+        detail_threshold=0.13,
     ),
     "balanced": Schedule(
-        (
-            Step(10, 5, 16, 16, 1.12, 1),
-            Step(6, 6, 16, 32, 1.2, 0.65),
-            Step(7, 7, 16, 48, 0.57, 0.63),
-            Step(6, 6, 16, 48, 0.25, 0.5),
-            Step(5, 5, 12, 32, 0.075),
+        fine=(
+            Step(
+                patch=10,
+                stride=5,
+                search_radius=16,
+                group_size=16,
+                noise_variance=1.12,
+                noise_kept=1,
+            ),
+            Step(
+                patch=6,
+                stride=6,
+                search_radius=16,
+                group_size=32,
+                noise_variance=1.2,
+                noise_kept=0.65,
+            ),
+            Step(
+                patch=7,
+                stride=7,
+                search_radius=16,
+                group_size=48,
+                noise_variance=0.57,
+                noise_kept=0.63,
+            ),
+            Step(
+                patch=6,
+                stride=6,
+                search_radius=16,
+                group_size=48,
+                noise_variance=0.25,
+                noise_kept=0.5,
+            ),
+            Step(patch=5, stride=5, search_radius=12, group_size=32, noise_variance=0.075),
         ),
-        (Step(10, 5, 8, 16, 1.0, 1), Step(8, 8, 8, 48, 0.85, 0.38), Step(6, 6, 8, 48, 0.22)),
-        0.11,
+        coarse=(
+            Step(
+                patch=10, stride=5, search_radius=8, group_size=16, noise_variance=1.0, noise_kept=1
+            ),
+            Step(
+                patch=8,
+                stride=8,
+                search_radius=8,
+                group_size=48,
+                noise_variance=0.85,
+                noise_kept=0.38,
+            ),
+            Step(patch=6, stride=6, search_radius=8, group_size=48, noise_variance=0.22),
+        ),
+        detail_threshold=0.11,
     ),
     "best": Schedule(
-        (
-            Step(9, 3, 16, 16, 1.12, 1),
-            Step(6, 3, 24, 32, 1.2, 0.65),
-            Step(6, 3, 24, 64, 0.57, 0.63),
-            Step(6, 3, 24, 48, 0.25, 0.5),
-            Step(6, 3, 16, 32, 0.075),
+        fine=(
+            Step(
+                patch=9,
+                stride=3,
+                search_radius=16,
+                group_size=16,
+                noise_variance=1.12,
+                noise_kept=1,
+            ),
+            Step(
+                patch=6,
+                stride=3,
+                search_radius=24,
+                group_size=32,
+                noise_variance=1.2,
+                noise_kept=0.65,
+            ),
+            Step(
+                patch=6,
+                stride=3,
+                search_radius=24,
+                group_size=64,
+                noise_variance=0.57,
+                noise_kept=0.63,
+            ),
+            Step(
+                patch=6,
+                stride=3,
+                search_radius=24,
+                group_size=48,
+                noise_variance=0.25,
+                noise_kept=0.5,
+            ),
+            Step(patch=6, stride=3, search_radius=16, group_size=32, noise_variance=0.075),
         ),
-        (Step(10, 5, 8, 16, 1.0, 1), Step(8, 4, 12, 64, 0.85, 0.38), Step(6, 6, 12, 64, 0.22)),
-        0.11,
-        HDMI(patch_size=8, stride=1, training_patches=120_000, iterations=4),
-        2**16,
+        coarse=(
+            Step(
+                patch=10, stride=5, search_radius=8, group_size=16, noise_variance=1.0, noise_kept=1
+            ),
+            Step(
+                patch=8,
+                stride=4,
+                search_radius=12,
+                group_size=64,
+                noise_variance=0.85,
+                noise_kept=0.38,
+            ),
+            Step(patch=6, stride=6, search_radius=12, group_size=64, noise_variance=0.22),
+        ),
+        detail_threshold=0.11,
+        mixture=HDMI(patch_size=8, stride=1, training_patches=120_000, iterations=4),
+        weighing_pixels=2**16,
     ),
 }
-_VOLUME_COARSE = (Step(8, 4, 4, 32, 1.1, 1), Step(6, 6, 4, 64, 0.85, 0.4), Step(5, 5, 4, 64, 0.23))
+_VOLUME_COARSE = (
+    Step(patch=8, stride=4, search_radius=4, group_size=32, noise_variance=1.1, noise_kept=1),
+    Step(patch=6, stride=6, search_radius=4, group_size=64, noise_variance=0.85, noise_kept=0.4),
+    Step(patch=5, stride=5, search_radius=4, group_size=64, noise_variance=0.23),
+)
 _VOLUME: dict[Effort, Schedule] = {
     "fast": Schedule(
-        (Step(6, 6, 4, 16, 1.12, 1), Step(4, 4, 4, 32, 0.85)),
-        (Step(6, 6, 4, 16, 1.05, 1), Step(4, 4, 4, 32, 0.7)),
-        0.08,
+        fine=(
+            Step(
+                patch=6, stride=6, search_radius=4, group_size=16, noise_variance=1.12, noise_kept=1
+            ),
+            Step(patch=4, stride=4, search_radius=4, group_size=32, noise_variance=0.85),
+        ),
+        coarse=(
+            Step(
+                patch=6, stride=6, search_radius=4, group_size=16, noise_variance=1.05, noise_kept=1
+            ),
+            Step(patch=4, stride=4, search_radius=4, group_size=32, noise_variance=0.7),
+        ),
+        detail_threshold=0.08,
     ),
     "balanced": Schedule(
-        (Step(6, 6, 4, 24, 1.1, 1), Step(5, 5, 4, 64, 0.75, 0.55), Step(4, 4, 4, 64, 0.19)),
-        _VOLUME_COARSE,
-        0.045,
-        HDMI(stride=2, groups=10, training_patches=50_000, iterations=3),
-        2**16,
+        fine=(
+            Step(
+                patch=6, stride=6, search_radius=4, group_size=24, noise_variance=1.1, noise_kept=1
+            ),
+            Step(
+                patch=5,
+                stride=5,
+                search_radius=4,
+                group_size=64,
+                noise_variance=0.75,
+                noise_kept=0.55,
+            ),
+            Step(patch=4, stride=4, search_radius=4, group_size=64, noise_variance=0.19),
+        ),
+        coarse=_VOLUME_COARSE,
+        detail_threshold=0.045,
+        mixture=HDMI(stride=2, groups=10, training_patches=50_000, iterations=3),
+        weighing_pixels=2**16,
     ),
     "best": Schedule(
-        (Step(8, 4, 4, 32, 1.1, 1), Step(6, 6, 4, 64, 0.75, 0.55), Step(5, 5, 4, 64, 0.19)),
-        _VOLUME_COARSE,
-        0.045,
-        HDMI(stride=1, groups=20, iterations=4),
-        2**17,
+        fine=(
+            Step(
+                patch=8, stride=4, search_radius=4, group_size=32, noise_variance=1.1, noise_kept=1
+            ),
+            Step(
+                patch=6,
+                stride=6,
+                search_radius=4,
+                group_size=64,
+                noise_variance=0.75,
+                noise_kept=0.55,
+            ),
+            Step(patch=5, stride=5, search_radius=4, group_size=64, noise_variance=0.19),
+        ),
+        coarse=_VOLUME_COARSE,
+        detail_threshold=0.045,
+        mixture=HDMI(stride=1, groups=20, iterations=4),
+        weighing_pixels=2**17,
     ),
 }
 
@@ -110,8 +254,10 @@ def _adapted(schedule: Schedule, depth: int, planes: int) -> Schedule:
 
     def adapt(step: Step) -> Step:
         stride = max(round(step.stride * wider), 2)
-        reach = max(round(step.reach * further), 4)
-        return step._replace(width=step.width // step.stride * stride, stride=stride, reach=reach)
+        reach = max(round(step.search_radius * further), 4)
+        return step._replace(
+            patch=step.patch // step.stride * stride, stride=stride, search_radius=reach
+        )
 
     width = min(round(6 * max(wider, 1)), 8)
     mixture = schedule.mixture and schedule.mixture.model_copy(update={"patch_size": width})
@@ -122,8 +268,10 @@ def _adapted(schedule: Schedule, depth: int, planes: int) -> Schedule:
 @lru_cache(maxsize=64)
 def passes_of(steps: tuple[Step, ...], depth: int, planes: int) -> tuple[Pass, ...]:
     def made(step: Step) -> Pass:
-        grid = Grid((depth, step.width, step.width), (depth, step.stride, step.stride))
-        grouping = Grouping.of(grid, (planes, step.reach, step.reach), step.size)
-        return Pass(grouping, step.variance, step.keep)
+        grid = Grid((depth, step.patch, step.patch), (depth, step.stride, step.stride))
+        matching = BlockMatching.of(
+            grid, (planes, step.search_radius, step.search_radius), step.group_size
+        )
+        return Pass(matching, step.noise_variance, step.noise_kept)
 
     return tuple(map(made, steps))

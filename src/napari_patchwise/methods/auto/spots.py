@@ -4,9 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box
 from napari_patchwise.core.team import Team
-from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.spots import (
     BLUR,
     NOISY_MARGIN,
@@ -15,7 +15,7 @@ from napari_patchwise.kernels.spots import (
     mark_spots,
     restore_spots,
 )
-from napari_patchwise.methods.tile import Tile, TileNoise, bands, join_blocks
+from napari_patchwise.methods.common.tile import Tile, TileNoise, bands, join_blocks
 
 SPOT_HALO = (0, RESIDUAL_MARGIN, RESIDUAL_MARGIN)
 """How far `keep_spots` looks in the estimate."""

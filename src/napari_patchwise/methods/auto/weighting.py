@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.team import Team
-from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.methods.base import Sample
-from napari_patchwise.methods.tile import Tile, TileNoise
+from napari_patchwise.methods.common.tile import Tile, TileNoise
 
 _CROP = (16, 128, 128)
 _CROP_PIXELS = 2**15
@@ -39,7 +39,9 @@ def share_of_second(
         tile, usable = crops[index]
         probe = _noise_like(tile, np.random.default_rng([sample.seed, index]))
         judge = tile.values - probe / _PROBE
-        first, second = estimate_both(Tile.whole(tile.values + _PROBE * probe, stronger), team)
+        first, second = estimate_both(
+            Tile.whole(tile.values + _PROBE * probe, stronger, tile.axes), team
+        )
         gap = (second - first) * usable
         products = (gap * gap, gap * (first - judge))
         return [float(product.sum(dtype=np.float64)) for product in products]
@@ -60,12 +62,12 @@ def _some_crops(sample: Sample, pixels: int) -> list[tuple[Tile, Floats]]:
         depth = min(crop.box.shape[0], _CROP[0])
         side = min(math.isqrt(_CROP_PIXELS // depth), _CROP[1])
         boxes = crop.box.split_evenly((depth, side, side))
-        parts += [(crop, box, usable[box.slices()]) for box in boxes]
+        parts += [(crop, box, usable[box.slices(crop.box)]) for box in boxes]
     parts = [part for part in parts if part[2].mean() > 0.5] or parts
     count = min(len(parts), math.ceil(pixels / parts[0][2].size))
     chosen = (parts[len(parts) * (2 * i + 1) // (2 * count)] for i in range(count))
     return [
-        (Tile.whole(crop.over(box), crop.noise), usable.astype(np.float32))
+        (Tile.whole(crop.over(box), crop.noise, crop.axes), usable.astype(np.float32))
         for crop, box, usable in chosen
     ]
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_patchwise.core.arrays import Doubles, Floats
 from napari_patchwise.core.team import Team
-from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.mixture import add_moments
-from napari_patchwise.methods.hdmi.mixture import Doubles, Mixture, bic, intrinsic_dimensions
+from napari_patchwise.methods.hdmi.mixture import Mixture, bic, intrinsic_dimensions
 from napari_patchwise.methods.hdmi.patches import Patches
 
 _PATCHES_IN_A_PART = 3072
@@ -20,10 +20,10 @@ _LEAST_SIGNAL_SHARE = 0.001
 _SMALLEST_GROUP = 8
 
 
-class Spectra(NamedTuple):
-    """Each group's share and mean, and the eigenvalues and eigenvectors of its covariance."""
+class GroupStatistics(NamedTuple):
+    """Each group's mixing weight and mean, and the eigendecomposition of its covariance."""
 
-    shares: Doubles
+    mixing_weights: Doubles
     means: Doubles
     eigenvalues: Doubles
     eigenvectors: list[Floats]
@@ -34,7 +34,7 @@ class Spectra(NamedTuple):
             [rows[:d] for rows, d in zip(self.eigenvectors, dimensions, strict=True)]
         )
         return Mixture(
-            self.shares, self.means, self.eigenvalues, dimensions, bases, whitening, sigma
+            self.mixing_weights, self.means, self.eigenvalues, dimensions, bases, whitening, sigma
         )
 
 
@@ -61,52 +61,60 @@ def learn(
     """
     first = patches[: min(sizes[0], _PATCHES_TO_START)]
     work = len(first) + sum(sizes)
-    spectra = _start(first, groups, whitening, team.part(len(first) / work))
+    statistics = _start(first, groups, whitening, team.part(len(first) / work))
     sigma, likelihoods, curve = 1.0, [], np.zeros((0, 2))
     for size in sizes:
-        mixture = spectra.mixture(whitening, sigma)
-        spectra, likelihood = iterate(patches[:size], mixture, team.part(size / work))
+        mixture = statistics.mixture(whitening, sigma)
+        statistics, likelihood = em_iteration(patches[:size], mixture, team.part(size / work))
         likelihoods.append(likelihood)
         if select_sigma:
-            curve = _bic_curve(spectra, len(patches))
+            curve = _bic_curve(statistics, len(patches))
             sigma = float(curve[curve[:, 1].argmax(), 0])
-    return Learned(spectra.mixture(whitening, sigma), np.array(likelihoods), curve)
+    return Learned(statistics.mixture(whitening, sigma), np.array(likelihoods), curve)
 
 
-def _bic_curve(spectra: Spectra, patches: int) -> Doubles:
+def _bic_curve(statistics: GroupStatistics, patches: int) -> Doubles:
     """A coarse search far around the estimated σ, then a fine one around the best."""
 
     def scores(sigmas: Doubles) -> list[float]:
-        return [bic(spectra.shares, spectra.eigenvalues, sigma, patches) for sigma in sigmas]
+        return [
+            bic(statistics.mixing_weights, statistics.eigenvalues, sigma, patches)
+            for sigma in sigmas
+        ]
 
     coarse = np.geomspace(1 / 8, 8, 43)
     fine = coarse[np.argmax(scores(coarse))] * np.geomspace(0.8, 1.25, 91)
     return np.c_[fine, scores(fine)]
 
 
-def iterate(patches: Patches, mixture: Mixture, team: Team) -> tuple[Spectra, float]:
+def em_iteration(patches: Patches, mixture: Mixture, team: Team) -> tuple[GroupStatistics, float]:
     """One EM iteration. Also returns the mean log-likelihood of a patch before it."""
+    moments, log_likelihood = _e_step(patches, mixture, team.part(0.8))
+    return _m_step(moments, mixture.means, mixture.whitening, team.part(0.2)), log_likelihood
+
+
+def _e_step(patches: Patches, mixture: Mixture, team: Team) -> tuple[Doubles, float]:
+    """Each group's moments, weighted by its responsibilities, and the mean log-likelihood."""
 
     def expect(part: Patches) -> tuple[Floats, float]:
         shapes, levels = part.gather()
-        weighed = [mixture.weigh(shapes[batch], levels[batch])[:4] for batch in part.batches()]
-        posteriors, _, _, likelihoods = (
-            np.concatenate(each, axis=-1) for each in zip(*weighed, strict=True)
+        scored = [mixture.score(shapes[batch], levels[batch])[:4] for batch in part.batches()]
+        responsibilities, _, _, likelihoods = (
+            np.concatenate(each, axis=-1) for each in zip(*scored, strict=True)
         )
-        moments = _moments(shapes, levels, posteriors[:, : len(part)], mixture.means)
+        moments = _moments(shapes, levels, responsibilities[:, : len(part)], mixture.means)
         return moments, float(likelihoods[: len(part)].sum(dtype=np.float64))
 
-    parts = team.part(0.8).map(expect, patches.parts(_PATCHES_IN_A_PART))
+    parts = team.map(expect, patches.parts(_PATCHES_IN_A_PART))
     first, likelihood = next(parts)
     moments = first.astype(np.float64)
     for more, more_likelihood in parts:
         moments += more
         likelihood += more_likelihood
-    spectra = _maximise(moments, mixture.means, mixture.whitening, team.part(0.2))
-    return spectra, likelihood / len(patches)
+    return moments, likelihood / len(patches)
 
 
-def _start(patches: Patches, groups: int, whitening: Doubles, team: Team) -> Spectra:
+def _start(patches: Patches, groups: int, whitening: Doubles, team: Team) -> GroupStatistics:
     """Groups from k-means on how strongly each patch follows the main directions of them all.
 
     A group is a subspace, so a patch and its negative belong together. K-means on the patches
@@ -130,22 +138,22 @@ def _start(patches: Patches, groups: int, whitening: Doubles, team: Team) -> Spe
         team.advance(0)
     means = members @ shapes[:count, :values] + members @ levels[:count, None].astype(np.float64)
     moments = _moments(shapes, levels, members, means / sizes).astype(np.float64)
-    return _maximise(moments, means / sizes, whitening, team)
+    return _m_step(moments, means / sizes, whitening, team)
 
 
-def _moments(shapes: Floats, levels: Floats, posteriors: Floats, centres: Doubles) -> Floats:
+def _moments(shapes: Floats, levels: Floats, responsibilities: Floats, centres: Doubles) -> Floats:
     groups, values = centres.shape
     side = -(-(values + 2) // 8) * 8
     centre_levels = centres.mean(axis=1).astype(np.float32)
     centre_shapes = np.zeros((groups, side), np.float32)
     centre_shapes[:, :values] = centres - centre_levels[:, None]
     moments = np.zeros((groups, side, side), np.float32)
-    posteriors = np.ascontiguousarray(posteriors)
-    add_moments(shapes, levels, posteriors, centre_shapes, centre_levels, values, moments)
+    responsibilities = np.ascontiguousarray(responsibilities)
+    add_moments(shapes, levels, responsibilities, centre_shapes, centre_levels, values, moments)
     return moments
 
 
-def _maximise(moments: Doubles, centres: Doubles, whitening: Doubles, team: Team) -> Spectra:
+def _m_step(moments: Doubles, centres: Doubles, whitening: Doubles, team: Team) -> GroupStatistics:
     """The M-step, from moments about `centres`. Groups too small to learn from are dropped."""
     values = centres.shape[1]
     counts = moments[:, values + 1, values + 1]
@@ -168,6 +176,6 @@ def _maximise(moments: Doubles, centres: Doubles, whitening: Doubles, team: Team
         )
 
     means, eigenvalues, vectors = zip(*team.map(decompose, kept.tolist()), strict=True)
-    return Spectra(
+    return GroupStatistics(
         counts[kept] / counts[kept].sum(), np.array(means), np.array(eigenvalues), list(vectors)
     )

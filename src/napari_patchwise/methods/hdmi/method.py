@@ -7,21 +7,22 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from napari_patchwise.core.arrays import Doubles, Floats
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.team import Team
-from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.mixture import scatter_noise
 from napari_patchwise.kernels.patches import SPARE_COLUMNS, cover, pieces_of, window_of
 from napari_patchwise.methods.base import Estimate, Method, Sample, Scene, State, expert
-from napari_patchwise.methods.grid import Grid
+from napari_patchwise.methods.common.grid import Grid
+from napari_patchwise.methods.common.tile import Tile, TileNoise, add_blocks
 from napari_patchwise.methods.hdmi.em import learn
-from napari_patchwise.methods.hdmi.mixture import Doubles, Mixture
+from napari_patchwise.methods.hdmi.mixture import Mixture
 from napari_patchwise.methods.hdmi.patches import Patches
-from napari_patchwise.methods.tile import Tile, TileNoise, add_blocks
+from napari_patchwise.methods.maps import Map
 
 HOUDARD_BOUVEYRON_DELON = (
     "A. Houdard, C. Bouveyron and J. Delon, High-Dimensional Mixture Models for Unsupervised "
-    "Image Denoising (HDMI), SIAM Annual Meeting, 2017"
+    "Image Denoising (HDMI), SIAM Journal on Imaging Sciences 11, 2018, doi:10.1137/17M1135694"
 )
 MOST_PATCH_VALUES = 1024
 # Whitening must not trust a direction in which the estimated noise all but vanishes.
@@ -33,12 +34,23 @@ class HDMI(Method):
 
     Each group is Gaussian in a subspace whose dimension follows from the noise level. The cost
     grows with the number of groups, their dimensions and the size of a patch.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_patchwise as pw
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
+    >>> bool(pw.denoise(noisy, pw.HDMI(patch_size=6, groups=4)).image.std() < 5)
+    True
     """
 
     title: ClassVar[str] = "HDMI"
     command: ClassVar[str] = "hdmi"
     citation: ClassVar[str] = HOUDARD_BOUVEYRON_DELON
-    map_names: ClassVar[tuple[str, ...]] = ("cluster", "dimension")
+    possible_maps: ClassVar[tuple[Map, ...]] = (
+        Map("cluster", "labels", "uint8", "clusters"),
+        Map("dimension", "counts", "uint16", "dimensions"),
+    )
     fit_share: ClassVar[float] = 0.75
 
     patch_size: int | None = Field(None, ge=2, le=24)
@@ -55,9 +67,6 @@ class HDMI(Method):
     """Planes in a 3D patch. Automatic follows the voxel spacing."""
     stride: int | None = expert(None, ge=1, le=12)
     """Step along Y and X between the patches that are denoised and mapped. Larger is quicker."""
-
-    def map_types(self) -> dict[str, np.dtype[Any]]:
-        return {"cluster": np.dtype(np.uint8), "dimension": np.dtype(np.uint16)}
 
     def resolve(self, scene: Scene) -> Self:
         depth = min(self.patch_depth or scene.planes(self.patch_size or 6, 4), scene.shape[0])
@@ -105,6 +114,20 @@ class HDMI(Method):
     def overfit(self, state: State) -> float:
         return float(state["overfit"])
 
+    def noise_scale(self, state: State) -> float:
+        return float(state["sigma"])
+
+    def label_features(self, name: str, state: State) -> dict[str, dict[int, Any]]:
+        mixture = Mixture.of(state)
+        labels = mixture.dimensions if name == "dimension" else np.arange(len(mixture.shares)) + 1
+        shares = enumerate(np.bincount(labels, mixture.shares))
+        features: dict[str, dict[int, Any]] = {
+            "size": {label: f"{share:.1%} of patches" for label, share in shares}
+        }
+        if name == "cluster":
+            features["dimension"] = dict(enumerate(mixture.dimensions.tolist(), 1))
+        return features
+
     def check(self, state: State, samples: int) -> None:
         Mixture.of(state).check(samples * math.prod(self.grid.patch))
         if state["offsets"].shape != (samples,):
@@ -132,17 +155,17 @@ class HDMI(Method):
             winners = np.zeros(len(shapes), np.uint8)
             is_needed = grid.overlaps(block, box)
             for batch in filter(lambda batch: is_needed[batch].any(), patches.batches()):
-                weighed = mixture.weigh(shapes[batch], levels[batch])
-                noise = mixture.expected_noise(weighed, levels[batch])
+                scored = mixture.score(shapes[batch], levels[batch])
+                noise = mixture.expected_noise(scored, levels[batch])
                 # The distance rounds badly on very bright patches, but is never under the noise's.
                 removed = noise[:, : pieces.values]
-                distances = np.maximum(weighed.distances, np.vecdot(removed, removed) / spread)
+                distances = np.maximum(scored.distances, np.vecdot(removed, removed) / spread)
                 shares = _explained(distances, pieces.values)
                 if patches.sigmas is not None:
                     shares[: len(starts[batch])] *= patches.sigmas[batch]
-                weights = np.reciprocal(1 + mixture.errors @ weighed.posteriors)
+                weights = np.reciprocal(1 + mixture.errors @ scored.responsibilities)
                 scatter_noise(noise, shares, weights, starts[batch], pieces, sums, sums[-1].ravel())
-                winners[batch] = weighed.best
+                winners[batch] = scored.best
             cover(sums[-1], window_of(grid.patch, tapered=True))
             best[block.slices(numbers)] = winners[: len(patches)].reshape(block.shape)
             return reached, sums

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.kernels.jit import Floats
+from napari_patchwise.core.arrays import Doubles, Floats
 from napari_patchwise.kernels.mixture import LANES, remove_signal, weigh_groups
-
-Doubles = NDArray[np.float64]
 
 BATCH = 6 * LANES
 """Patches in each matrix product, whose result then stays in the cache."""
@@ -22,10 +20,10 @@ def row_length(values: int) -> int:
     return -(-(values + 8) // LANES) * LANES
 
 
-class Weighed(NamedTuple):
-    """How a mixture sees a batch of patches."""
+class Scored(NamedTuple):
+    """The E-step's results for a batch of patches."""
 
-    posteriors: Floats
+    responsibilities: Floats
     """Shape (groups, patches)."""
     best: NDArray[np.int32]
     distances: Floats
@@ -40,7 +38,7 @@ class Mixture:
     """K groups of patches of p values. Whitened noise has variance `sigma`² in every direction."""
 
     shares: Doubles
-    """π, shape (K,)."""
+    """The mixing weights π, shape (K,). Stored fits hold them under this name."""
     means: Doubles
     """μ before whitening, shape (K, p)."""
     eigenvalues: Doubles
@@ -96,25 +94,33 @@ class Mixture:
     def colouring(self) -> NDArray[np.floating]:
         return np.linalg.inv(self.whitening) if self._coloured else self.whitening
 
-    def weigh(self, shapes: Floats, levels: Floats) -> Weighed:
+    def score(self, shapes: Floats, levels: Floats) -> Scored:
         """The E-step, for `BATCH` patches split into shape and level."""
         filters, constants = self._scoring
         groups, values = self.means.shape
         white = self._transformed(shapes, self._to_white)
         scores = filters[:, :values] @ white[:, :values].T
-        posteriors, best = np.empty((groups, BATCH), np.float32), np.empty(BATCH, np.int32)
+        responsibilities, best = np.empty((groups, BATCH), np.float32), np.empty(BATCH, np.int32)
         distances, likelihoods = np.empty((2, BATCH), np.float32)
         weigh_groups(
-            scores, white, levels, self.bounds, constants, posteriors, best, distances, likelihoods
+            scores,
+            white,
+            levels,
+            self.bounds,
+            constants,
+            responsibilities,
+            best,
+            distances,
+            likelihoods,
         )
-        return Weighed(posteriors, best, distances, likelihoods, scores, white)
+        return Scored(responsibilities, best, distances, likelihoods, scores, white)
 
-    def expected_noise(self, weighed: Weighed, levels: Floats) -> Floats:
+    def expected_noise(self, scored: Scored, levels: Floats) -> Floats:
         """y − E[X | Y = y] for each patch of a batch."""
         filters, constants = self._scoring
-        noise = weighed.whitened
+        noise = scored.whitened
         remove_signal(
-            weighed.scores, levels, self.bounds, constants, filters, weighed.posteriors, noise
+            scored.scores, levels, self.bounds, constants, filters, scored.responsibilities, noise
         )
         return self._transformed(noise, self._from_white)
 
@@ -172,7 +178,7 @@ def intrinsic_dimensions(eigenvalues: Doubles, sigma: float) -> NDArray[np.int64
 
 
 def bic(shares: Doubles, eigenvalues: Doubles, sigma: float, patches: int) -> float:
-    """The BIC of the model with this σ, with the groups' posteriors held as they are.
+    """The BIC of the model with this σ, with the groups' responsibilities held as they are.
 
     The log-likelihood then follows from the eigenvalues, up to a term that is the same for all σ.
     """

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box, Shape
-from napari_patchwise.kernels.jit import Floats
 from napari_patchwise.kernels.mixture import gather_shapes
 from napari_patchwise.kernels.patches import SPARE_COLUMNS, Pieces, pieces_of
 from napari_patchwise.methods.base import Sample
+from napari_patchwise.methods.common.tile import Tile, TileNoise
 from napari_patchwise.methods.hdmi.mixture import BATCH, row_length
-from napari_patchwise.methods.tile import TileNoise
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Patches:
         """All the usable patches of a sample, in random order."""
         shape = tuple(map(max, patch, *(crop.box.shape for crop in sample.crops)))
         slot = Box.of(shape).grown((0, 0, 0), (0, 0, SPARE_COLUMNS))
-        block = np.concatenate([crop.cut(slot) for crop in sample.crops], axis=1)
+        block = np.concatenate([Tile.whole(crop.values).cut(slot) for crop in sample.crops], axis=1)
         fits = np.zeros((len(sample.crops), *slot.shape), np.bool_)
         is_usable = fits.copy()
         for index, usable in enumerate(sample.usable):

@@ -1,0 +1,1 @@
+"""Judge and combine results with no ground truth: the residual, SURE and aggregation."""

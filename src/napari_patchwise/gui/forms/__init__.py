@@ -1,0 +1,1 @@
+"""The Setup tab, and the forms in it."""

@@ -1,0 +1,119 @@
+"""The first tab: everything that decides what a run computes."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from magicgui.types import FileDialogMode
+from magicgui.widgets import FileEdit
+from napari.components import ViewerModel
+from napari.layers import Image
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QWidget
+
+from napari_patchwise.gui.controls import Note, choice, form_layout, set_tip
+from napari_patchwise.gui.forms.axes import AxesForm
+from napari_patchwise.gui.forms.layers import LayersForm
+from napari_patchwise.gui.forms.noise import NoiseForm
+from napari_patchwise.gui.forms.settings import SettingsForm
+from napari_patchwise.methods import Method
+from napari_patchwise.pipeline.fitted import Recipe
+from napari_patchwise.viewer.geometry import Region, current_plane, drawn_rectangle
+from napari_patchwise.viewer.job import Job
+from napari_patchwise.viewer.output import file_stem, free_destination, must_stream
+
+Adopt = Callable[[Recipe, Image | None], None]
+"""Sets a recipe and a layer in the widget of the recipe's method."""
+
+_SCOPES = {
+    "Everything": None,
+    "The current plane": current_plane,
+    "The drawn rectangle": drawn_rectangle,
+}
+
+
+class Setup(QWidget):
+    """The layers, their noise, the method's settings, and what part to run on."""
+
+    changed = Signal()
+
+    def __init__(self, viewer: ViewerModel, method_type: type[Method]) -> None:
+        super().__init__()
+        self.viewer, self.method_type = viewer, method_type
+        self._layout = layout = form_layout(self)
+        layout.addRow(Note((method_type.__doc__ or "").splitlines()[0]))
+        self.input = LayersForm(viewer, layout)
+        self.axes = AxesForm(self.input.choice, layout)
+        self.scope = choice(
+            "A rectangle is drawn in a Shapes layer, and reaches through all planes. "
+            "A part gets the pixels of a full run."
+        )
+        self.scope.addItems(list(_SCOPES))
+        layout.addRow("Run on", self.scope)
+        self.destination = FileEdit(mode=FileDialogMode.OPTIONAL_FILE, filter="*.zarr")
+        self.destination.choose_btn.text = "…"
+        set_tip(
+            self.destination.native,
+            "This layer is lazy or large, so Run writes an OME-Zarr here and shows it. "
+            "A run that was cancelled goes on where it stopped.",
+        )
+        layout.addRow("Write to", self.destination.native)
+        self.noise = NoiseForm(layout)
+        self.settings = SettingsForm(method_type, layout)
+        for form in (self.input, self.axes, self.noise, self.settings):
+            form.changed.connect(self.changed)
+        self.scope.currentIndexChanged.connect(self.changed)
+        self._proposed_for: str | None = None
+        self.changed.connect(self._offer_destination)
+        self._offer_destination()
+
+    def jobs(self) -> list[Job]:
+        """One job for each layer. Raises ValueError or TypeError if the form is not ready."""
+        return [self._job_of(layer) for layer in self.input.layers()]
+
+    def job(self) -> Job:
+        """The job of the layer that the form shows."""
+        return self._job_of(self.input.chosen())
+
+    def region_of(self, job: Job) -> Region | None:
+        limit = _SCOPES[self.scope.currentText()]
+        return limit and limit(self.viewer, job.layer)
+
+    def streams(self, job: Job) -> bool:
+        return self.scope.currentIndex() == 0 and must_stream(job)
+
+    def destination_of(self, job: Job) -> Path | None:
+        """Where a job streams to. Other selected layers go beside the form's."""
+        if not self.streams(job):
+            return None
+        typed = self.destination.line_edit.value.strip()
+        if not typed.rstrip("/\\").lower().endswith(".zarr"):
+            raise ValueError("Write to: give a path that ends in .zarr.")
+        path = Path(typed).expanduser()
+        if job.layer is self.input.choice.layer:
+            return path
+        index = self.viewer.layers.index(job.layer)
+        return path.with_name(f"{index}_{file_stem(job.name)}_{path.name}")
+
+    def propose_destination(self, job: Job, used: Path) -> None:
+        """Replace the path by one in the same folder that is still free."""
+        self.destination.value = free_destination(job, used.parent)
+
+    def set_recipe(self, recipe: Recipe) -> None:
+        self.axes.set_recipe(recipe)
+        self.noise.set_noise(recipe.noise)
+        self.settings.set_method(recipe.method)
+        self.settings.seed.value = recipe.seed
+
+    def _job_of(self, layer: Image) -> Job:
+        settings = self.settings
+        return self.axes.job(layer, settings.method(), self.noise.noise(), settings.seed.value)
+
+    def _offer_destination(self) -> None:
+        try:
+            job, streams = self.job(), any(map(self.streams, self.jobs()))
+        except (ValueError, TypeError):
+            streams = False
+        self._layout.setRowVisible(self.destination.native, streams)
+        if streams and self._proposed_for != str(job.layer.unique_id):
+            self._proposed_for = str(job.layer.unique_id)
+            self.destination.value = free_destination(job)

@@ -1,0 +1,1 @@
+"""The tabs beside Setup, each of which shows or exports something of a run."""

@@ -1,0 +1,97 @@
+"""A browser of the groups that HDMI learned."""
+
+from functools import partial
+
+from napari.layers import Labels
+from qtpy.QtCore import QSignalBlocker
+
+from napari_patchwise.core.progress import Progress
+from napari_patchwise.figures import group_figure, learning_figure
+from napari_patchwise.gui.controls import Note, choice, fill
+from napari_patchwise.gui.forms.setup import Setup
+from napari_patchwise.gui.tabs.clicks import ClickPanel
+from napari_patchwise.gui.tabs.picture import Picture
+from napari_patchwise.pipeline.fitted import Fitted
+from napari_patchwise.pipeline.mixture_view import MixtureView
+from napari_patchwise.viewer.calibration import full_resolution
+from napari_patchwise.viewer.geometry import current_plane, pixel_at
+from napari_patchwise.viewer.lineage import LINEAGE, layers_with_role
+
+
+class GroupsPanel(ClickPanel):
+    """Shows the present settings' groups in the channel in view, or those of a clicked layer."""
+
+    follows_view = True
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._shown: tuple[Fitted, int] | None = None
+        self._followed: object = None
+        self._mixture: MixtureView
+        self.group = choice("The cluster layer shows where each group lies.")
+        self.group.currentIndexChanged.connect(self._show_group)
+        self.picture, self.learning = Picture(self.viewer), Picture(self.viewer)
+        self.rows.addWidget(Note("Pick a group, or click it in the image or the cluster layer."))
+        self.stack_up(self.group, self.picture, self.learning)
+
+    def compute(self) -> None:
+        job = self.setup.job()
+        if self.await_fits([job]):
+            return
+        plane = current_plane(self.viewer, job.layer)
+        channel = job.layout.channel_of([span.start for span in plane])
+        if (job.key, channel) != self._followed:  # else a pan would undo a click
+            self._followed = job.key, channel
+            self.start(self._followed, job.fit, lambda fitted: self._browse(fitted, channel))
+
+    def stop(self) -> None:
+        super().stop()
+        self._followed = None
+
+    def pick(self, position: tuple[float, ...]) -> None:
+        chosen = self.viewer.layers.selection
+        maps = [m for m in layers_with_role(self.viewer, "cluster") if m.visible or m in chosen]
+        if maps:
+            self._pick_in_map(maps[-1], position)
+        else:
+            self.attempt(partial(self._pick_in_image, position))
+
+    def _pick_in_map(self, layer: Labels, position: tuple[float, ...]) -> None:
+        made, clusters = LINEAGE[layer], full_resolution(layer)
+        if (pixel := pixel_at(self.viewer, layer, position)) and (fitted := made.fitted):
+            show = partial(self._browse, fitted, made.channel_at(pixel))
+            self.start(object(), lambda _: int(clusters[pixel]), show)
+
+    def _pick_in_image(self, position: tuple[float, ...]) -> None:
+        job = self.setup.job()
+        if pixel := pixel_at(self.viewer, job.layer, position):
+            index = (*pixel, 0) if job.layer.rgb else pixel
+
+            def find(progress: Progress) -> tuple[Fitted, int, int]:
+                result = job.apply(tuple(slice(i, i + 1) for i in index), progress)
+                return result.fitted, job.layout.channel_of(index), result.maps["cluster"].item()
+
+            self.start(object(), find, lambda found: self._browse(*found))
+
+    def _browse(self, fitted: Fitted, channel: int, cluster: int | None = None) -> None:
+        if (fitted, channel) != self._shown:
+            self._mixture = mixture = fitted.mixture(channel)
+            self._shown = fitted, channel
+            groups = enumerate(zip(mixture.shares, mixture.dimensions, strict=True), 1)
+            labels = [
+                f"Group {k}: {share:.1%} of patches, dimension {d}" for k, (share, d) in groups
+            ]
+            fill(self.group, labels)
+            self.learning.show_figure(partial(learning_figure, mixture))
+            cluster = cluster or int(mixture.shares.argmax()) + 1
+        if cluster:
+            with QSignalBlocker(self.group):
+                self.group.setCurrentIndex(cluster - 1)
+            self._show_group()
+
+    def _show_group(self) -> None:
+        cluster = self.group.currentIndex() + 1
+        self.picture.show_figure(partial(group_figure, self._mixture, cluster))
+        for layer in layers_with_role(self.viewer, "cluster"):
+            if self._shown and LINEAGE[layer].fitted is self._shown[0]:
+                layer.selected_label = cluster

@@ -1,0 +1,62 @@
+"""The weights that a pixel gives to the patches of its search window."""
+
+from functools import partial
+
+import numpy as np
+from qtpy.QtGui import QHideEvent
+
+from napari_patchwise.figures import kernel_colours, kernel_figure
+from napari_patchwise.gui.controls import Note
+from napari_patchwise.gui.forms.setup import Setup
+from napari_patchwise.gui.tabs.clicks import ClickPanel
+from napari_patchwise.gui.tabs.picture import Picture
+from napari_patchwise.pipeline.fitted import LocalKernel
+from napari_patchwise.viewer.geometry import pixel_at
+from napari_patchwise.viewer.job import Job
+from napari_patchwise.viewer.lineage import layers_with_role
+from napari_patchwise.viewer.overlay import Patch, show_overlay
+
+_INVITATION = "Click a pixel of the image to see which patches around it make its estimate."
+
+
+class KernelPanel(ClickPanel):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._position: tuple[float, ...] | None = None
+        self.words, self.picture = Note(), Picture(self.viewer)
+        self.rows.addWidget(Note(_INVITATION))
+        self.stack_up(self.words, self.picture)
+
+    def pick(self, position: tuple[float, ...]) -> None:
+        self._position = position
+        self.refresh()
+
+    def compute(self) -> None:
+        job = self.setup.job()
+        if self._position is None or self.await_fits([job]):
+            return
+        pixel = pixel_at(self.viewer, job.layer, self._position)
+        if pixel is not None:
+            self.start(
+                (job.key, pixel),
+                lambda progress: job.fit(progress).local_kernel(job.stack.data, pixel),
+                partial(self._show_kernel, job, pixel),
+            )
+
+    def hideEvent(self, event: QHideEvent | None) -> None:
+        super().hideEvent(event)
+        show_overlay(self.viewer, "kernel", [])
+
+    def _show_kernel(self, job: Job, pixel: tuple[int, ...], kernel: LocalKernel) -> None:
+        weights = kernel.weights[..., 0] if job.layer.rgb else kernel.weights
+        own = weights[tuple(i - span.start for i, span in zip(pixel, kernel.region, strict=False))]
+        self.words.say(
+            f"Pixel {pixel} keeps {own:.0%} for its own patch. The weights average the noise "
+            f"as {1 / np.square(weights).sum():.3g} equal ones would."
+        )
+        self.picture.show_figure(partial(kernel_figure, job.stack.data, kernel, job.stack.axes))
+        colours, limits = kernel_colours(kernel)
+        look = {"rgb": False, "colormap": colours, "contrast_limits": limits, "opacity": 0.8}
+        if self.viewer.layers[-1] not in layers_with_role(self.viewer, "kernel"):
+            show_overlay(self.viewer, "kernel", [])  # a result or the preview would cover it
+        show_overlay(self.viewer, "kernel", [Patch(job, kernel.region, weights, look)])

@@ -1,0 +1,1 @@
+"""What the denoisers share: tiles, patch grids, local blocks, block matching and resampling."""

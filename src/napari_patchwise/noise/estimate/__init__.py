@@ -1,0 +1,1 @@
+"""Estimate noise blind, from the DCT of the flattest blocks."""

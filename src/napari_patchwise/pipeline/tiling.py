@@ -1,0 +1,166 @@
+"""The one block planner, for runs in memory, dask graphs and streamed outputs.
+
+A tile is what a method works on at once. A block is one task: one or more tiles, or small frames.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from napari_patchwise.core.arrays import Excerpt, grow
+from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.pipeline.axes import Layout
+from napari_patchwise.pipeline.channel_fit import ChannelFit
+
+BLOCK_PIXELS = 1 << 20
+"""Small frames share a block up to this size."""
+# With fewer, a tile would spend over a sixth of its time on its halo.
+_HALOS_IN_A_TILE = 24
+_LEAST_PLANES, _LEAST_SIDE = 16, 512
+_TILE_BYTES, _BYTES_FOR_EACH_WORKER = 2**29, 2**28
+# What Auto, the hungriest method, holds for each pixel of a tile with its halo, and without it.
+_BYTES_HELD, _BYTES_COMPUTED = 16, 28
+_HELD_PIXELS = 1 << 24
+# Blocks as large as the chunks, but out of step with them, touch two along each of three axes.
+_MOST_REREADS = 8
+
+
+def check_tile(side: int | None) -> None:
+    if side is not None and (not isinstance(side, Integral) or side < 1):
+        raise ValueError(f"tile must be a whole number of pixels, or None; got {side!r}.")
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How an image is cut for its fits. With no fits, it is cut for copying.
+
+    Boxes and shapes are over all axes of the image.
+    """
+
+    layout: Layout
+    fits: Sequence[ChannelFit] = ()
+    side: int | None = None
+    """The user's `tile`."""
+
+    def __post_init__(self) -> None:
+        check_tile(self.side)
+
+    def needed(self, box: Box) -> Box:
+        """The pixels that the result in `box` depends on."""
+        layout, spanned = self.layout, self.layout.spanned(box)
+        held = spanned
+        for fit in self.fits:
+            held = held.hull(fit.needed(spanned, layout.extent))
+        before, after = np.subtract(spanned.start, held.start), np.subtract(held.stop, spanned.stop)
+        margins = (layout.per_axis(own.tolist(), 0, layout.samples) for own in (before, after))
+        return box.grown(*margins).within(Box.of(layout.shape))
+
+    def read(self, image: Any, box: Box) -> Excerpt:
+        """Read what `box` needs, once."""
+        held = self.needed(box)
+        return Excerpt(np.asarray(image[held.slices()]), held, self.layout.shape)
+
+    @cached_property
+    def halo(self) -> Shape:
+        """How far `needed` reaches beyond a pixel, or beyond a local block."""
+        return self.layout.per_axis(self._halo, outer=0, samples=0)
+
+    @cached_property
+    def tile(self) -> Shape:
+        """Wide beside the halo, yet of bounded memory."""
+        layout = self.layout
+        return tuple(map(min, layout.per_axis(self._tile, 1, layout.samples), layout.shape))
+
+    @property
+    def is_anchored(self) -> bool:
+        """Whether a method learns by local blocks, so that tiles must follow their edges."""
+        return self._local_step is not None
+
+    @property
+    def is_tile_large(self) -> bool:
+        """Whether the workers should share one tile at a time."""
+        size = tuple(map(min, self._tile, self.layout.extent.shape))
+        return self._working_bytes(size) > _BYTES_FOR_EACH_WORKER
+
+    def tiles(self, region: Box) -> list[Box]:
+        """The tiles of each frame of a region, over the tiles' own axes."""
+        spanned = self.layout.spanned(region)
+        return (spanned.split_on_grid if self.is_anchored else spanned.split_evenly)(self._tile)
+
+    def block_shape(self, pixels: int, unit: Shape = (), stored: Shape | None = None) -> Shape:
+        """Whole multiples of `unit`: near a tile in size, or up to `pixels` if that is more.
+
+        Blocks grow to the chunks in which the input is `stored`, if they would decode those
+        many times.
+        """
+        shape, step = self.layout.shape, []
+        for length, most, least in zip(shape, self.tile, unit or (1,) * len(shape), strict=True):
+            units = math.ceil(length / least)
+            parts = 1 if most >= length else math.ceil(units / max(most // least, 1))
+            step.append(least * math.ceil(most / least if self.is_anchored else units / parts))
+        size = grow(step, shape, pixels)
+        if stored and self.rereads_too_much(size, stored):
+            larger = tuple(n * math.ceil(own / n) for n, own in zip(size, stored, strict=True))
+            if self._held_pixels(larger) <= _HELD_PIXELS:
+                return larger
+        return size
+
+    def rereads_too_much(self, block: Shape, stored: Shape) -> bool:
+        """Whether the chunks that the blocks touch are far larger than the blocks."""
+        ratio = 1.0
+        for length, side, halo, chunk in zip(
+            self.layout.shape, block, self.halo, stored, strict=True
+        ):
+            starts = np.arange(0, length, side)
+            starts, stops = np.maximum(starts - halo, 0), np.minimum(starts + side + halo, length)
+            touched = np.minimum(-(-stops // chunk) * chunk, length) - starts // chunk * chunk
+            ratio *= touched.sum() / (stops - starts).sum()
+        return bool(ratio > _MOST_REREADS)
+
+    def blocks_at_once(self, block: Shape, workers: int) -> int:
+        """Where blocks with their halos are large, fewer are held and each gets more threads."""
+        return int(np.clip(_HELD_PIXELS // self._held_pixels(block), 1, workers))
+
+    def _held_pixels(self, block: Shape) -> int:
+        return math.prod(map(min, Box.of(block).grown(self.halo).shape, self.layout.shape))
+
+    @cached_property
+    def _local_step(self) -> Shape | None:
+        found = (fit.local_blocks(self.layout.extent) for fit in self.fits)
+        return next((blocks.step for blocks in found if blocks), None)
+
+    @cached_property
+    def _halo(self) -> Shape:
+        point, halos = Box.of((1,) * len(self.layout.span_axes)), []
+        for fit in (fit for fit in self.fits if fit.has_noise):
+            blocks = fit.local_blocks(self.layout.extent)
+            held = fit.preprocessor.needed(
+                point, point.grown(blocks.margin if blocks else fit.halo)
+            )
+            halos.append(tuple(-start for start in held.start))
+        return tuple(np.max(halos or [point.start], axis=0).tolist())
+
+    @cached_property
+    def _tile(self) -> Shape:
+        extent, halo = np.array(self.layout.extent.shape), self._halo
+        if self._local_step:
+            return self._local_step
+        if self.side:
+            return (int(self.side),) * len(extent)
+        least = [_LEAST_PLANES] * (len(extent) - 2) + [_LEAST_SIDE] * 2
+        counts = -(-extent // np.maximum(np.multiply(halo, _HALOS_IN_A_TILE), least))
+        budget = _TILE_BYTES if extent[:-2].prod() > 1 else _BYTES_FOR_EACH_WORKER
+        while self._working_bytes((size := -(-extent // counts)).tolist()) > budget:
+            if (size <= np.maximum(halo, 1)).all():
+                break
+            counts[np.argmax(size / np.maximum(halo, 0.5))] += 1  # where the halo adds least
+        return tuple(size.tolist())
+
+    def _working_bytes(self, size: Sequence[int]) -> int:
+        held = math.prod(map(min, Box.of(size).grown(self._halo).shape, self.layout.extent.shape))
+        return self.layout.samples * (_BYTES_HELD * held + _BYTES_COMPUTED * math.prod(size))
