@@ -35,6 +35,15 @@ class Box(NamedTuple):
         after = before if after is None else after
         return Box(tuple(map(sub, self.start, before)), tuple(map(add, self.stop, after)))
 
+    def along(self, axis: int, start: int, stop: int) -> "Box":
+        """This box with other ends along one axis."""
+        return Box(
+            *(
+                (*own[:axis], end, *own[axis + 1 :])
+                for own, end in zip(self, (start, stop), strict=True)
+            )
+        )
+
     def within(self, other: "Box") -> "Box":
         start = tuple(map(max, self.start, other.start))
         return Box(start, tuple(map(max, start, map(min, self.stop, other.stop))))

@@ -97,7 +97,7 @@ class Mapped(BoxArray):
             return array
         if not Path(root.filename).exists():
             return array
-        offset = root.offset + array.ctypes.data - root.ctypes.data
+        offset = int(root.offset) + array.ctypes.data - root.ctypes.data
         return cls(Path(root.filename).absolute(), offset, array.shape, array.dtype, array.strides)
 
     def read(self, box: Box) -> np.ndarray:

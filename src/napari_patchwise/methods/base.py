@@ -166,8 +166,11 @@ class Method(BaseModel):
         """For a map of integers: what to show on hover, by feature and label."""
         return {}
 
-    def local_blocks(self, image: Box, samples: int) -> LocalBlocks | None:
-        """The blocks that `apply` learns from one by one, if it does. A tile holds them whole."""
+    def local_blocks(self, image: Box, samples: int, axes: str) -> LocalBlocks | None:
+        """The blocks that `apply` learns from one by one, if it does.
+
+        Each call then gets one whole block as its box, and always the same tile around it.
+        """
         return None
 
     @abstractmethod

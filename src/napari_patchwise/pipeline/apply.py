@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_patchwise.core.arrays import Floats, chunk_shape
+from napari_patchwise.core.arrays import Excerpt, Floats, chunk_shape
 from napari_patchwise.core.box import Box
 from napari_patchwise.core.team import Team
 from napari_patchwise.pipeline.axes import Frame, Layout
@@ -16,6 +16,10 @@ from napari_patchwise.pipeline.source import Image, is_lazy, read
 from napari_patchwise.pipeline.tiling import Tiling
 
 _BATCH_PIXELS = 2**17
+
+Denoised = tuple[Floats, dict[str, NDArray[Any]], int]
+Tails = dict[Box, Floats]
+"""The planes in which local blocks fade out, by their place in the image."""
 
 
 def read_tile(
@@ -35,9 +39,48 @@ def _stacked(box: Box, frames: int) -> Box:
 
 
 def denoise_region(
-    image: Image, tiling: Tiling, region: Box, team: Team
-) -> tuple[Floats, dict[str, NDArray[Any]], int]:
-    """Return the denoised region, its maps, and its count of values that are not finite."""
+    image: Image, tiling: Tiling, region: Box, team: Team, tails: Tails | None = None
+) -> Denoised:
+    """Return the denoised region, its maps, and its count of values that are not finite.
+
+    Regions that follow each other in time can share `tails`, so that no block is computed twice.
+    """
+    tails = {} if tails is None else tails
+    if (before := tiling.before(region)) and not all(
+        _tail_box(tiling, frame, block) in tails
+        for frame in tiling.layout.frames(before)
+        for block in tiling.tiles(before)
+    ):
+        share = len(tiling.tiles(before)) / len(tiling.tiles(before.hull(region)))
+        denoise_unfaded(image, tiling, before, team.part(share), tails)
+        team = team.part(1 - share)
+    out, maps, count = denoise_unfaded(image, tiling, region, team, tails)
+    fade_in(out, region, tiling, tails)
+    return out, maps, count
+
+
+def fade_in(out: Floats, region: Box, tiling: Tiling, tails: Tails) -> None:
+    """Blend the tails that lie in `region` into its values, and take them out of `tails`."""
+    for box in [box for box in tails if all(box.within(region).shape)]:
+        assert tiling.local
+        shared, axis = box.within(region), tiling.fade_axis
+        late, early = out[shared.slices(region)], tails.pop(box)[shared.slices(box)]
+        passed = np.ogrid[shared.slices(box)][axis] + 1
+        left = (1 - passed / (tiling.local.fade + 1)).astype(np.float32)
+        with np.errstate(invalid="ignore"):  # infinity minus itself
+            np.add(late, left * (early - late), out=late, where=early != late)
+
+
+def _tail_box(tiling: Tiling, frame: Frame, block: Box) -> Box:
+    assert tiling.local
+    tail = block.along(0, block.stop[0], tiling.local.with_tail(block).stop[0])
+    return tiling.layout.box_of(frame, tail)
+
+
+def denoise_unfaded(
+    image: Image, tiling: Tiling, region: Box, team: Team, tails: Tails
+) -> Denoised:
+    """Each pixel from its own block alone. What the blocks give past their ends goes to `tails`."""
     layout, declared = tiling.layout, tiling.fits[0].method.maps
     fits = {fit.channels: fit for fit in tiling.fits}
     # All samples are computed together, so a region's share of them is cut out at the end.
@@ -50,21 +93,34 @@ def denoise_region(
         for own in declared
     }
     if is_lazy(image) or chunk_shape(image):  # one read, or each tile would decode its chunks again
-        image = tiling.read(image, region)
+        held = tiling.needed_unfaded(region)
+        image = Excerpt(np.asarray(image[held.slices()]), held, layout.shape)
 
     def denoise_tile(task: tuple[list[Frame], Box], team: Team) -> int:
         frames, box = task
         fit = fits[layout.channels_of(frames[0])]
-        raw, place = read_tile(image, layout, frames, fit.needed(box, layout.extent))
-        estimate = fit.denoise(raw, place, _stacked(box, len(frames)), team)
+        held = fit.needed(box, layout.extent, layout.tile_axes)
+        given = tiling.local.with_tail(box) if tiling.local and fit.has_noise else box
+        estimate = fit.denoise(
+            *read_tile(image, layout, frames, held), _stacked(given, len(frames)), team
+        )
+        if given != box:
+            tail = _tail_box(tiling, frames[0], box)
+            tails[tail] = np.empty(tail.shape, np.float32)
+            layout.as_tile(tails[tail])[...] = estimate.values[:, box.shape[0] :]
+        box, count = box.within(layout.spanned(region)), 0
         for index, frame in enumerate(frames):
             target = layout.box_of(frame, box).slices(whole)
-            planes: Any = (..., *Box.of(box.shape, (index, *[0] * len(box.shape[1:]))).slices())
+            planes: Any = (
+                ...,
+                *box.along(0, box.start[0] + index, box.stop[0] + index).slices(given),
+            )
+            count += np.count_nonzero(~np.isfinite(estimate.values[planes]))
             layout.as_tile(out[target])[...] = estimate.values[planes]
             for name, values in estimate.maps.items():
                 with_all_axes = np.expand_dims(maps[name], lacked[name])
                 layout.as_tile(with_all_axes[target])[...] = values[planes]
-        return estimate.values.size - int(np.count_nonzero(np.isfinite(estimate.values)))
+        return int(count)
 
     boxes = tiling.tiles(region)
     tasks = [(frames, box) for frames in _batches(tiling, region) for box in boxes]
@@ -78,7 +134,7 @@ def denoise_region(
 def _batches(tiling: Tiling, region: Box) -> list[list[Frame]]:
     """Small 2D frames go together, as the planes of one tile, to share Python's cost for a tile."""
     layout = tiling.layout
-    is_flat = layout.tile_axes == "QYX" and not tiling.is_anchored
+    is_flat = layout.tile_axes == "QYX" and not tiling.local
     most = max(1, _BATCH_PIXELS // math.prod(layout.extent.shape)) if is_flat else 1
     by_channel = defaultdict(list)
     for frame in layout.frames(region):

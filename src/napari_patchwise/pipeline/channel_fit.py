@@ -37,21 +37,22 @@ class ChannelFit:
     def has_noise(self) -> bool:
         return bool(self.preprocessor.noisy_samples)
 
-    def local_blocks(self, image: Box) -> LocalBlocks | None:
+    def local_blocks(self, image: Box, axes: str) -> LocalBlocks | None:
         samples = len(self.preprocessor.noisy_samples)
-        return self.method.local_blocks(image, samples) if samples else None
+        return self.method.local_blocks(image, samples, axes) if samples else None
 
     @cached_property
     def halo(self) -> Shape:
         """The method's, over the tile's axes."""
         return self.method.halo(self.state) if self.has_noise else ()
 
-    def needed(self, box: Box, image: Box) -> Box:
+    def needed(self, box: Box, image: Box, axes: str) -> Box:
         """The raw values that the result in `box` depends on."""
         if not self.has_noise:
             return box
-        blocks = self.local_blocks(image)
-        by_method = blocks.needed(box) if blocks else box.grown(self.halo)
+        if blocks := self.local_blocks(image, axes):
+            box = blocks.covering(box)
+        by_method = box.grown(blocks.margin if blocks else self.halo)
         return self.preprocessor.needed(box, by_method).within(image)
 
     def denoise(self, raw: NDArray[Any], place: Place, box: Box, team: Team) -> Estimate:

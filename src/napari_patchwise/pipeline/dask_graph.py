@@ -10,17 +10,18 @@ import numpy as np
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.task_spec import Alias, DataNode, List, Task, TaskRef
 
 from napari_patchwise.core.arrays import BoxArray, Excerpt, chunk_shape, grow, overlaps
 from napari_patchwise.core.box import Box
 from napari_patchwise.core.team import Team
-from napari_patchwise.pipeline.apply import denoise_region
+from napari_patchwise.pipeline.apply import Tails, denoise_unfaded, fade_in
 from napari_patchwise.pipeline.tiling import Tiling
 
 # A task for each small frame would cost the scheduler more than the frame costs to denoise.
 _LEAST_BLOCK_PIXELS = 256**2
 _PLENTY_OF_TASKS = 128
+_TAILS = "(tails)"
 
 
 def as_dask(array: Any, axes: str) -> da.Array:
@@ -67,10 +68,17 @@ def denoise_lazily(image: da.Array, tiling: Tiling, key: str) -> tuple[da.Array,
     indices = list(np.ndindex(*map(len, chunks)))
     workers = max(CPU_COUNT // len(indices), 1)  # with few blocks, dask alone leaves cores idle
     for index, box in zip(indices, Box.of(image.shape).split_on_grid(step), strict=True):
-        touched = list(overlaps(tiling.needed(box), edges))
+        touched = list(overlaps(tiling.needed_unfaded(box), edges))
         work = partial(_denoise, box, [at[1:] for at in touched], workers)
         inputs = List(*(TaskRef((image.name, *at[0])) for at in touched))
-        graph[(name, *index)] = Task((name, *index), work, TaskRef(f"fit-{name}"), inputs)
+        fit, own, whole = TaskRef(f"fit-{name}"), (f"unfaded-{name}", *index), (name, *index)
+        graph[own] = Task(own, work, fit, inputs)
+        graph[whole] = Alias(whole, own)
+        if before := tiling.before(box):
+            earlier = (own[0], *np.floor_divide(before.start, step).tolist())
+            handed = (f"tails-{name}", *index)  # a task of its own, so that the rest is freed
+            graph[handed] = Task(handed, dict.get, TaskRef(earlier), _TAILS)
+            graph[whole] = Task(whole, partial(_faded, box), fit, TaskRef(own), TaskRef(handed))
     blocks = HighLevelGraph.from_collections(name, graph, [image])
 
     def part(label: str, dtype: Any, own_axes: str) -> da.Array:
@@ -91,10 +99,19 @@ def denoise_lazily(image: da.Array, tiling: Tiling, key: str) -> tuple[da.Array,
 def _denoise(
     box: Box, places: list[Any], workers: int, tiling: Tiling, chunks: list[Any]
 ) -> dict[str, Any]:
-    held = tiling.needed(box)
+    held = tiling.needed_unfaded(box)
     pixels = np.empty(held.shape, chunks[0].dtype)
     for chunk, (in_chunk, in_held) in zip(chunks, places, strict=True):
         pixels[in_held] = chunk[in_chunk]
+    source = Excerpt(pixels, held, tiling.layout.shape)
+    tails: Tails = {}
     with Team.start(workers) as team:
-        out, maps, _ = denoise_region(Excerpt(pixels, held, tiling.layout.shape), tiling, box, team)
-    return {"image": out, **maps}
+        out, maps, _ = denoise_unfaded(source, tiling, box, team, tails)
+    fade_in(out, box, tiling, tails)
+    return {"image": out, _TAILS: tails, **maps}
+
+
+def _faded(box: Box, tiling: Tiling, parts: dict[str, Any], tails: Tails) -> dict[str, Any]:
+    out = parts["image"].copy()
+    fade_in(out, box, tiling, dict(tails))
+    return parts | {"image": out}

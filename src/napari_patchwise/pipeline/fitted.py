@@ -291,11 +291,15 @@ class Fitted:
         Then the method is fitted to the image afresh, with this fit's noise.
         """
         layout, recipe = self.layout(image.shape, axes), self.recipe
-        reaches = np.any([fit.halo[:-2] for fit in self.fits if fit.has_noise] or [(0,)], axis=0)
-        is_flat = (
-            layout.span != recipe.span or (reaches & np.equal(layout.extent.shape[:-2], 1)).any()
-        )
-        if not (np.any(reaches) and is_flat):
+        noisy = [fit for fit in self.fits if fit.has_noise]
+        is_deep = any(fit.halo[0] for fit in noisy)
+        is_local = any(fit.local_blocks(layout.extent, layout.tile_axes) for fit in noisy)
+        is_flat = layout.extent.shape[-3] == 1 and layout.tile_axes[-3] != "T"
+        if is_local:
+            is_deep, is_flat = True, is_flat and is_deep
+        else:
+            is_flat = layout.extent.shape[-3] == 1
+        if not (is_deep and (is_flat or layout.span != recipe.span)):
             return self
         changes = {"axes": layout.axes, "span": layout.span}
         return self.of(recipe.model_copy(update=changes), image, layout, team, self.noise)
@@ -378,7 +382,7 @@ class Fitted:
         fit = self._by_channel[layout.channel_of(index)]
         window, weights = pixel, np.ones((1, 1, 1), np.float32)
         if fit.has_noise:
-            held = fit.needed(pixel, layout.extent)
+            held = fit.needed(pixel, layout.extent, layout.tile_axes)
             tile, _ = fit.preprocessor.forward(*read_tile(image, layout, [frame], held))
             window, weights = fit.method.local_kernel(tile, pixel.start, fit.state)
         out = np.empty(layout.per_axis(window.shape, outer=1, samples=1), np.float32)

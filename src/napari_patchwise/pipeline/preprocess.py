@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ from napari_patchwise.kernels.guards import (
     mark_lines,
 )
 from napari_patchwise.kernels.stripes import STRIPE_REACH, subtract_offsets
-from napari_patchwise.methods.common.tile import WHITE, Tile, TileNoise, bands
+from napari_patchwise.methods.common.tile import Tile, TileNoise, bands
 from napari_patchwise.noise.field import Position
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.noise.quantiles import quantile
@@ -96,23 +96,7 @@ class Preprocessor:
 
     @cached_property
     def tile_noise(self) -> TileNoise:
-        models = [stabiliser.model for stabiliser in self.stabilisers]
-
-        @lru_cache
-        def autocorrelation(radius: int) -> NDArray[np.floating]:
-            return np.mean([model.autocorrelation(radius) for model in models], axis=0)
-
-        def variance_at(levels: Floats) -> NDArray[np.floating]:
-            variances = map(Stabiliser.remaining_variance, self.stabilisers, levels)
-            return np.divide(sum(variances), len(levels))
-
-        is_white = all(model.is_white for model in models)
-        is_constant = not any(model.gain or model.curve for model in models)
-        if is_white and is_constant:
-            return WHITE  # one object, so that the methods' tables for it stay cached
-        return TileNoise(
-            None if is_white else autocorrelation, None if is_constant else variance_at
-        )
+        return TileNoise.of(self.stabilisers)
 
     def needed(self, box: Box, by_method: Box) -> Box:
         """Widen what a method needs for `box` by the pixels that the guards look at."""

@@ -14,6 +14,7 @@ import numpy as np
 
 from napari_patchwise.core.arrays import Excerpt, grow
 from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.methods.common.local_blocks import LocalBlocks
 from napari_patchwise.pipeline.axes import Layout
 from napari_patchwise.pipeline.channel_fit import ChannelFit
 
@@ -52,10 +53,41 @@ class Tiling:
 
     def needed(self, box: Box) -> Box:
         """The pixels that the result in `box` depends on."""
+        return self.needed_unfaded(box.hull(self.before(box) or box))
+
+    def before(self, box: Box) -> Box | None:
+        """The last plane of the local blocks that are still fading out where `box` starts."""
+        if not (self.local and self.local.fade):
+            return None
+        axis, step = self.fade_axis, self.local.step[0]
+        edge = box.start[axis] // step * step
+        if not 0 < edge > box.start[axis] - self.local.fade:
+            return None
+        return box.along(axis, edge - 1, edge)
+
+    def computed_with(self, box: Box) -> Box:
+        """The largest box that takes no more local blocks than `box` does."""
+        if not self.local:
+            return box
+        layout, spanned = self.layout, self.layout.spanned(box)
+        blocks = self.local.over(spanned)
+        whole = blocks[0].hull(blocks[-1])
+        for axis, start, stop in zip(layout.span_axes, *whole, strict=True):
+            if axis is not None:
+                is_past_fade = axis == self.fade_axis and start > 0 and not self.before(box)
+                box = box.along(axis, start + self.local.fade * is_past_fade, stop)
+        return box
+
+    @property
+    def fade_axis(self) -> int:
+        return self.layout.span_axes[0] or 0
+
+    def needed_unfaded(self, box: Box) -> Box:
+        """`needed`, without the local blocks that fade out in `box`."""
         layout, spanned = self.layout, self.layout.spanned(box)
         held = spanned
         for fit in self.fits:
-            held = held.hull(fit.needed(spanned, layout.extent))
+            held = held.hull(fit.needed(spanned, layout.extent, layout.tile_axes))
         before, after = np.subtract(spanned.start, held.start), np.subtract(held.stop, spanned.stop)
         margins = (layout.per_axis(own.tolist(), 0, layout.samples) for own in (before, after))
         return box.grown(*margins).within(Box.of(layout.shape))
@@ -77,11 +109,6 @@ class Tiling:
         return tuple(map(min, layout.per_axis(self._tile, 1, layout.samples), layout.shape))
 
     @property
-    def is_anchored(self) -> bool:
-        """Whether a method learns by local blocks, so that tiles must follow their edges."""
-        return self._local_step is not None
-
-    @property
     def is_tile_large(self) -> bool:
         """Whether the workers should share one tile at a time."""
         size = tuple(map(min, self._tile, self.layout.extent.shape))
@@ -90,7 +117,7 @@ class Tiling:
     def tiles(self, region: Box) -> list[Box]:
         """The tiles of each frame of a region, over the tiles' own axes."""
         spanned = self.layout.spanned(region)
-        return (spanned.split_on_grid if self.is_anchored else spanned.split_evenly)(self._tile)
+        return self.local.over(spanned) if self.local else spanned.split_evenly(self._tile)
 
     def block_shape(self, pixels: int, unit: Shape = (), stored: Shape | None = None) -> Shape:
         """Whole multiples of `unit`: near a tile in size, or up to `pixels` if that is more.
@@ -102,7 +129,7 @@ class Tiling:
         for length, most, least in zip(shape, self.tile, unit or (1,) * len(shape), strict=True):
             units = math.ceil(length / least)
             parts = 1 if most >= length else math.ceil(units / max(most // least, 1))
-            step.append(least * math.ceil(most / least if self.is_anchored else units / parts))
+            step.append(least * math.ceil(most / least if self.local else units / parts))
         size = grow(step, shape, pixels)
         if stored and self.rereads_too_much(size, stored):
             larger = tuple(n * math.ceil(own / n) for n, own in zip(size, stored, strict=True))
@@ -124,21 +151,24 @@ class Tiling:
 
     def blocks_at_once(self, block: Shape, workers: int) -> int:
         """Where blocks with their halos are large, fewer are held and each gets more threads."""
+        if self.local and self.local.fade:  # each hands its last planes on to the next
+            return 1
         return int(np.clip(_HELD_PIXELS // self._held_pixels(block), 1, workers))
 
     def _held_pixels(self, block: Shape) -> int:
         return math.prod(map(min, Box.of(block).grown(self.halo).shape, self.layout.shape))
 
     @cached_property
-    def _local_step(self) -> Shape | None:
-        found = (fit.local_blocks(self.layout.extent) for fit in self.fits)
-        return next((blocks.step for blocks in found if blocks), None)
+    def local(self) -> LocalBlocks | None:
+        """The blocks that the method learns by, if it does. Tiles then follow their edges."""
+        found = (fit.local_blocks(self.layout.extent, self.layout.tile_axes) for fit in self.fits)
+        return next(filter(None, found), None)
 
     @cached_property
     def _halo(self) -> Shape:
         point, halos = Box.of((1,) * len(self.layout.span_axes)), []
         for fit in (fit for fit in self.fits if fit.has_noise):
-            blocks = fit.local_blocks(self.layout.extent)
+            blocks = fit.local_blocks(self.layout.extent, self.layout.tile_axes)
             held = fit.preprocessor.needed(
                 point, point.grown(blocks.margin if blocks else fit.halo)
             )
@@ -148,8 +178,8 @@ class Tiling:
     @cached_property
     def _tile(self) -> Shape:
         extent, halo = np.array(self.layout.extent.shape), self._halo
-        if self._local_step:
-            return self._local_step
+        if self.local:
+            return self.local.step
         if self.side:
             return (int(self.side),) * len(extent)
         least = [_LEAST_PLANES] * (len(extent) - 2) + [_LEAST_SIDE] * 2

@@ -111,6 +111,8 @@ def _build(
     pixels = min(BLOCK_PIXELS, math.prod(data.shape) // (_BLOCKS_PER_WORKER * workers))
     block = tiling.block_shape(pixels, unit, stored)
     boxes = Box.of(data.shape).split_on_grid(block)
+    if tiling.local:  # along time first, so that few tails wait for their next block
+        boxes.sort(key=lambda box: box.along(tiling.fade_axis, 0, 0))
     writer = BlockWriter(
         data,
         data.shape,

@@ -32,7 +32,7 @@ from napari_patchwise.io.streaming.parts import (
 from napari_patchwise.io.streaming.protection import Inputs
 from napari_patchwise.io.streaming.save import Saving, save
 from napari_patchwise.methods import Method
-from napari_patchwise.pipeline.apply import denoise_region
+from napari_patchwise.pipeline.apply import Tails, denoise_region
 from napari_patchwise.pipeline.fitted import Fitted, digest_of_fit
 from napari_patchwise.pipeline.settings import installed_version
 from napari_patchwise.pipeline.source import checked_image, read
@@ -162,13 +162,13 @@ class Denoising:
             if request and is_zarr_output(path):
                 fitted.save(work / _fit_name(request))
 
-        compute = _Denoise(
-            fitted.tiling(image.shape, axes), fitted.tiling(image.shape, axes, self.tile), types
-        )
+        client = client or current_client()
+        tilings = fitted.tiling(image.shape, axes), fitted.tiling(image.shape, axes, self.tile)
+        compute = _Denoise(*tilings, types, None if client else {})
         saving = Saving(path, stack, compute, parts, storage, key, True, keep_fit, "Denoising")
         # One team around all the blocks, so that BLAS is limited once and not for each.
         with Team.start(workers) as team:
-            non_finite = save(saving, team.workers, client or current_client(), progress, inputs)
+            non_finite = save(saving, team.workers, client, progress, inputs)
         if non_finite:
             message = f"{non_finite} values are NaN or infinite. They were left as they are."
             warnings.warn(message, stacklevel=3)
@@ -180,12 +180,16 @@ class _Denoise:
     """Blocks do not follow the user's tile, which only bounds the work within each."""
     within_block: Tiling
     types: dict[str, np.dtype]
+    tails: Tails | None
+    """None on a cluster, where the next block may go to another machine."""
 
     def __call__(
         self, source: Excerpt, box: Box, workers: int, progress: Progress
     ) -> tuple[dict[str, np.ndarray], int]:
         with Team.start(workers, progress) as team:
-            image, maps, non_finite = denoise_region(source, self.within_block, box, team)
+            image, maps, non_finite = denoise_region(
+                source, self.within_block, box, team, self.tails
+            )
         parts = {IMAGE: image, **maps}
         if RESIDUAL in self.types:
             with np.errstate(invalid="ignore"):  # infinity minus itself

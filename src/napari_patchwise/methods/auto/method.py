@@ -1,6 +1,7 @@
 """Auto's settings, and its work on a tile."""
 
 import math
+from dataclasses import replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -21,8 +22,13 @@ from napari_patchwise.methods.auto.schedules import (
     schedule_for,
 )
 from napari_patchwise.methods.auto.spots import SPOT_HALO, keep_spots
+from napari_patchwise.methods.auto.stacks.blocks import stack_blocks
+from napari_patchwise.methods.auto.stacks.images import Spatial
+from napari_patchwise.methods.auto.stacks.movie import denoise_movie
+from napari_patchwise.methods.auto.stacks.spectra import denoise_spectra
 from napari_patchwise.methods.auto.weighting import share_of_second
 from napari_patchwise.methods.base import Estimate, Method, Sample, Scene, State, expert, odd
+from napari_patchwise.methods.common.local_blocks import LocalBlocks
 from napari_patchwise.methods.common.tile import Tile
 from napari_patchwise.methods.hdmi.method import HDMI, HOUDARD_BOUVEYRON_DELON
 from napari_patchwise.methods.nlmeans import LE_PENNEC_SALMON
@@ -35,6 +41,7 @@ _HERBRETEAU_KERVRANN = (
 _SMALLEST_COARSE_SIDE = 24
 # A larger tile keeps all workers busy at one scale, and would hold too much at two.
 _MOST_PIXELS_SIDE_BY_SIDE = 2**21
+_WINDOW_FRAMES = 640
 _MIXTURE = "mixture."
 
 
@@ -59,6 +66,9 @@ class Auto(Method):
         f"{LE_PENNEC_SALMON}; {_HERBRETEAU_KERVRANN}; {HOUDARD_BOUVEYRON_DELON}"
     )
 
+    spans: ClassVar[tuple[str, ...]] = ("YX", "ZYX", "TYX", "TZYX", "CYX", "CZYX")
+    uses_time: ClassVar[bool] = True
+
     effort: Effort = "balanced"
     """How much time to spend. On a plane, each step up takes several times as long."""
     scales: int | None = expert(None, ge=1, le=4)
@@ -67,10 +77,22 @@ class Auto(Method):
     """Planes in a 3D patch. Automatic follows the voxel spacing."""
     search_depth: int | None = expert(None, {"step": 2}, ge=1, le=9)
     """Planes in a 3D search window. Odd. Automatic follows the voxel spacing."""
+    frames: int | None = expert(None, ge=64, le=4096)
+    """The most frames of a movie that are learned from at once. More need more memory."""
 
     _odd = field_validator("search_depth")(odd)
 
+    @property
+    def needs_vst(self) -> bool:
+        return self.frames is None
+
     def resolve(self, scene: Scene) -> Self:
+        """`frames` stays None unless this is a movie, or has joined channels."""
+        is_timed = scene.axes.startswith("T")
+        is_stack = (is_timed and scene.shape[0] > 1) or (scene.joins_channels and scene.samples > 1)
+        if is_timed:
+            scene = replace(scene, shape=(1, *scene.shape[1:])[-3:])
+        frames = (self.frames or _WINDOW_FRAMES) if is_stack or len(scene.axes) > 3 else None
         deeper = self.effort == "best"
         depth = min(self.patch_depth or scene.planes(6, VOLUME_DEPTH + 2 * deeper), scene.shape[0])
         reach = (
@@ -81,16 +103,25 @@ class Auto(Method):
         halvings = int(np.log2(max(min(scene.shape[1:]) / _SMALLEST_COARSE_SIDE, 1)))
         scales = self.scales or min(1 + halvings, most)
         return self.model_copy(
-            update={"scales": scales, "patch_depth": depth, "search_depth": 2 * reach + 1}
+            update={
+                "scales": scales,
+                "patch_depth": depth,
+                "search_depth": 2 * reach + 1,
+                "frames": frames,
+            }
         )
 
     def sample_pixels(self, samples: int) -> int | None:
+        if self.frames:
+            return 0
         if self._schedule.mixture:
             return self._schedule.mixture.sample_pixels(samples)
         return 2**17 if samples > 1 else 0
 
     def fit(self, sample: Sample, team: Team) -> State:
         state: State = {}
+        if self.frames:
+            return state
         if sample.crops and len(sample.crops[0].values) > 1:
             state["colours"] = colour_pca(sample.crops)
         if mixture := self._mixture:
@@ -106,20 +137,36 @@ class Auto(Method):
         return state
 
     def overfit(self, state: State) -> float:
-        mixture = self._mixture
+        mixture = None if self.frames else self._mixture
         return float(state["share"]) * mixture.overfit(_of_mixture(state)) if mixture else 0
 
     def check(self, state: State, samples: int) -> None:
+        if self.frames:
+            return
         if samples > 1 and state["colours"].shape != (samples, samples):
             raise ValueError("its colours do not match its channels")
         if mixture := self._mixture:
             mixture.check(_of_mixture(state), samples)
             float(state["share"])
 
+    def local_blocks(self, image: Box, samples: int, axes: str) -> LocalBlocks | None:
+        return stack_blocks(image, samples, axes, self.frames) if self.frames else None
+
     def halo(self, state: State) -> Shape:
         return tuple(np.add(self._halo(scale=0), SPOT_HALO).tolist())
 
     def apply(self, tile: Tile, box: Box, state: State, team: Team) -> Estimate:
+        if self.frames:
+            spatial = Spatial(
+                self.model_copy(update={"frames": None}), self.effort, self.patch_depth or 1
+            )
+            stabilisers = tile.noise.stabilisers
+            if tile.axes.startswith("T"):
+                frames = tile.values if "Z" in tile.axes else tile.values[:, :, None]
+                values = denoise_movie(frames, stabilisers, spatial, team)
+            else:
+                values = denoise_spectra(tile.values, stabilisers, spatial, team)
+            return Estimate(values.reshape(tile.values.shape)[:, *box.slices(tile.box)])
         wide = box.grown(SPOT_HALO).within(tile.image)
         values, *others = self._estimates(tile, wide, state, team.part(0.97))
         for other in others:

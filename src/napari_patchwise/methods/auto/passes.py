@@ -42,7 +42,7 @@ def refine(
     for index, step in enumerate(passes):
         wanted = box.grown(halo_of(passes[index + 1 :])).within(noisy.image)
         values = current.over(wanted)
-        noise = _noise(current, pilot, guide, wanted, step, team.part(1 / len(passes)))
+        noise = estimate_noise_in(current, pilot, guide, wanted, step, team.part(1 / len(passes)))
         is_partial = step.keep < 1 and index + 1 < len(passes)
         cleaned = np.subtract(values, noise, out=None if is_partial else noise)
         guide = pilot = noisy.holding(cleaned, wanted)
@@ -56,9 +56,10 @@ def refine(
     return pilot
 
 
-def _noise(
+def estimate_noise_in(
     noisy: Tile, pilot: Tile | None, guide: Tile, box: Box, step: Pass, team: Team
 ) -> Floats:
+    """What one pass removes from `box`. Patches are matched in `guide`."""
     matching, grid, samples = step.matching, step.matching.grid, len(noisy.values)
     lags, correlations = candidate_correlations(matching, noisy.noise)
     variance, ridge, gain = step.variance, 1.0, 1.0

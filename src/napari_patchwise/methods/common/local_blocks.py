@@ -1,13 +1,9 @@
 """Blocks that are anchored to the image, for a method that learns from each by itself."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-import numpy as np
-
-from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box, Shape
 
 # Steps are multiples of this, so that the chunks of an output can divide them.
@@ -38,28 +34,17 @@ class LocalBlocks:
 
         return cls(image, tuple(map(step, image.shape, largest)), margin, fade)
 
-    def over(self, box: Box) -> Iterator[Box]:
-        """The pixels that each block gives, for the blocks that give some of `box`."""
-        fades = (self.fade, *[0] * (len(self.step) - 1))
-        firsts = (
-            range(max(start - fade, 0) // step * step, stop, step)
-            for start, stop, step, fade in zip(*box, self.step, fades, strict=True)
-        )
-        for corner in product(*firsts):
-            yield Box.of(np.add(self.step, fades).tolist(), corner).within(self.image)
+    def over(self, box: Box) -> list[Box]:
+        """The blocks that `box` touches, without the frames in which they fade out."""
+        firsts = (range(a // n * n, b, n) for a, b, n in zip(*box, self.step, strict=True))
+        return [Box.of(self.step, corner).within(self.image) for corner in product(*firsts)]
 
-    def seen(self, block: Box) -> Box:
-        return block.grown(self.margin).within(self.image)
+    def with_tail(self, block: Box) -> Box:
+        """The block and the planes after it, in which it fades out."""
+        none = (0,) * len(self.step)
+        return block.grown(none, (self.fade, *none[1:])).within(self.image)
 
-    def needed(self, box: Box) -> Box:
-        first, *_, last = 2 * list(self.over(box))
-        return self.seen(Box(first.start, last.stop))
-
-    def weights(self, block: Box, part: Box) -> Floats:
-        """The weight of a block in each plane of `part`. Those of all blocks sum to 1."""
-        planes, first = np.arange(part.start[0], part.stop[0]), block.start[0]
-
-        def risen(start: int) -> Floats:
-            return np.clip((planes - start + 1) / (self.fade + 1), 0, 1).astype(np.float32)
-
-        return (risen(first) if first else 1) - risen(first + self.step[0])
+    def covering(self, box: Box) -> Box:
+        """All that the blocks over `box` give."""
+        blocks = self.over(box)
+        return self.with_tail(blocks[0].hull(blocks[-1]))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,27 @@ class TileNoise:
     None if the variance is always 1."""
     stabilisers: tuple[Stabiliser, ...] = ()
     """For a tile that is left in image units: the VST of each sample, with its noise model."""
+
+    @staticmethod
+    def of(stabilisers: Sequence[Stabiliser]) -> "TileNoise":
+        """The noise that these VSTs leave, one for each sample."""
+        models = [stabiliser.model for stabiliser in stabilisers]
+
+        @lru_cache
+        def autocorrelation(radius: int) -> NDArray[np.floating]:
+            return np.mean([model.autocorrelation(radius) for model in models], axis=0)
+
+        def variance_at(levels: Floats) -> NDArray[np.floating]:
+            variances = map(Stabiliser.remaining_variance, stabilisers, levels)
+            return np.divide(sum(variances), len(levels))
+
+        is_white = all(model.is_white for model in models)
+        is_constant = not any(model.gain or model.curve for model in models)
+        if is_white and is_constant:
+            return WHITE  # one object, so that the methods' tables for it stay cached
+        return TileNoise(
+            None if is_white else autocorrelation, None if is_constant else variance_at
+        )
 
     @cached_property
     def area(self) -> float:

@@ -1,0 +1,174 @@
+"""Denoise a block of a movie: the still scene, its change, and single frames where time fails."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.fft import next_fast_len
+from scipy.ndimage import uniform_filter1d
+
+from napari_patchwise.core.arrays import Doubles, Floats
+from napari_patchwise.core.team import Team
+from napari_patchwise.methods.auto.passes import estimate_noise_in
+from napari_patchwise.methods.auto.schedules import Step, passes_of
+from napari_patchwise.methods.auto.stacks.change import (
+    LAG_RADIUS,
+    Change,
+    Patches,
+    interpolated,
+    time_first,
+    time_last,
+)
+from napari_patchwise.methods.auto.stacks.dct_mixture import shrink
+from napari_patchwise.methods.auto.stacks.drift import chunks_of, find_shots, rolled
+from napari_patchwise.methods.auto.stacks.estimators import Denoised, denoise_change
+from napari_patchwise.methods.auto.stacks.images import Spatial
+from napari_patchwise.methods.auto.stacks.still import Still
+from napari_patchwise.methods.common.tile import Tile, TileNoise
+from napari_patchwise.noise.vst import Stabiliser
+
+# A frame denoised alone gets a share that rises from 0 to 1 as the risk with time, over the risk
+# without, goes from the first to the second. Patch groups beat the DCT by about 0.5 dB.
+_RISK_RATIOS = (0.5, 1.0)
+_LEAST_SHARE = 0.1
+_FEW_FRAMES, _FAR_AHEAD = 32, 0.25
+# The risk of a denoised mean falls as this power of its frames: measured on still cells.
+_MEAN_RISK_POWER = -0.7
+# "best" ends with groups of patches that follow motion. They get up to half the weight, and half
+# of that at this risk.
+_FOLLOWING = Step(patch=8, stride=4, search_radius=4, group_size=64, noise_variance=0.6)
+_BRIEF = 1.5
+_FOLLOWING_FRAMES, _FOLLOWING_REACH, _FOLLOWING_RISK = 2, 6, 0.015
+
+
+def denoise_movie(
+    frames: Floats, stabilisers: Sequence[Stabiliser], spatial: Spatial, team: Team
+) -> Floats:
+    """`frames` is (samples, T, Z, Y, X), in image units."""
+    out, alone = np.zeros(frames.shape, np.float32), np.ones(frames.shape[1])
+
+    def stabilised(part: slice) -> Floats:
+        return np.sum(list(map(Stabiliser.forward, stabilisers, frames[:, part])), axis=0)
+
+    for part, shifts in find_shots(stabilised, frames.shape[1:], team.part(0.1)):
+        if len(shifts) > 1:
+            share = 0.75 * len(shifts) / len(alone) / len(frames)
+            risks = [
+                _Shot(own[part], shifts, stabiliser, spatial).denoise(
+                    target[part], team.part(share)
+                )
+                for own, stabiliser, target in zip(frames, stabilisers, out, strict=True)
+            ]
+            alone[part] = _share_alone(np.sum(risks, axis=0))
+    (apart,) = np.nonzero(alone > _LEAST_SHARE)
+    singles = spatial.denoise(frames[:, apart], stabilisers, team.part(0.15))
+    for index, single in zip(apart, singles.swapaxes(0, 1), strict=True):
+        out[:, index] = single + np.float32(1 - alone[index]) * (out[:, index] - single)
+    return out
+
+
+def _share_alone(risks: Doubles) -> Doubles:
+    """From each frame's risk with time, and without."""
+    # The first is spread over nearby frames, so a frame with much detail would seem to gain.
+    ratios = [own[0] / (own[1] + 1e-9) for own in (risks, uniform_filter1d(risks, 5))]
+    ratio = np.maximum(*ratios) + risks.shape[1] ** _MEAN_RISK_POWER
+    return np.interp(ratio, _RISK_RATIOS, (0, 1))
+
+
+@dataclass(frozen=True)
+class _Shot:
+    """(T, Z, Y, X) frames of one scene and one sample."""
+
+    frames: Floats
+    shifts: Doubles
+    stabiliser: Stabiliser
+    spatial: Spatial
+
+    def denoise(self, out: Floats, team: Team) -> list[Floats]:
+        """Fill `out`. Returns each frame's risk, and what that would be without the others."""
+        spatial, follows = self.spatial, self.spatial.effort == "best"
+        still = Still.of(self.frames, self.shifts, self.stabiliser.model, spatial, team.part(0.1))
+        change = self._change(still, team.part(0.06))
+        denoised = denoise_change(
+            change, spatial.effort, spatial.depth, team.part(0.7 - 0.4 * follows)
+        )
+        del change
+        self._restore(still, denoised.values, out, team.part(0.06))
+        denoised = denoised._replace(values=out)
+        if follows:
+            self._follow_motion(denoised, team.part(0.4))
+        risks = denoised.risks.mean(axis=(0, 1, 2))
+        # Time is usually so far ahead that a few frames settle it.
+        few = self.frames[:: -(-len(risks) // _FEW_FRAMES)]
+        alone = self._risks_alone(few, still, denoised.patches, team.part(0.02))
+        if risks.max() < _FAR_AHEAD * alone.min():
+            alone = np.full_like(risks, alone.min())
+        elif len(few) < len(risks):
+            alone = self._risks_alone(self.frames, still, denoised.patches, team.part(0.06))
+        return [risks, alone]
+
+    def _change(self, still: Still, team: Team) -> Change:
+        """The frames less the still scene, moved back so that the change stands still too."""
+        (count, depth, height, width), moves = self.frames.shape, self.shifts.any()
+        shape = [next_fast_len(n, real=True) if moves else n for n in (height, width)]
+        values = np.zeros((count, depth, *shape), np.float32)
+
+        def subtract(part: slice) -> None:
+            for index in range(part.start, part.stop):
+                base, sigma = still.at(index)
+                np.divide(self.frames[index] - base, sigma, out=values[index, :, :height, :width])
+            if moves:
+                values[part] = rolled(values[part], self.shifts[part])
+
+        list(team.part(0.7).map(subtract, chunks_of(self.frames.shape)))
+        noise = still.variance_at(int(np.abs(self.shifts).sum(axis=1).argmin())).in_own_units()
+        margins = [(0, 0), (0, shape[0] - height), (0, shape[1] - width), (0, 0)]
+        return Change(time_last(values, team.part(0.3)), np.pad(noise, margins, "edge"), self._lags)
+
+    def _restore(self, still: Still, change: Floats, out: Floats, team: Team) -> None:
+        values, (height, width) = time_first(change, team.part(0.3)), out.shape[2:]
+
+        def add(part: slice) -> None:
+            moved = rolled(values[part], -self.shifts[part]) if self.shifts.any() else values[part]
+            for index, own in enumerate(moved, part.start):
+                base, sigma = still.at(index)
+                out[index] = base + sigma * own[:, :height, :width]
+
+        list(team.part(0.7).map(add, chunks_of(out.shape)))
+
+    def _risks_alone(self, frames: Floats, still: Still, patches: Patches, team: Team) -> Floats:
+        level, (variance, slope, least) = still.moved(0), still.variance_at(0)
+        centre, sigma = level.mean(), np.sqrt(max(variance.mean(), least))
+        noise = np.stack([(variance - slope * (level - centre)) / sigma**2, slope / sigma], axis=-1)
+        values = time_last(frames, team.part(0.2))
+        values -= centre
+        values /= sigma
+        apart = Patches.of(values.shape[:3], patches.shape, 1)
+        return shrink(Change(values, noise, self._lags), apart, 0, team.part(0.8))[1].mean(
+            axis=(0, 1, 2)
+        )
+
+    def _follow_motion(self, denoised: Denoised, team: Team) -> None:
+        """Mix in a pass of block matching across frames, where the risk is high."""
+        count, depth, *_ = self.frames.shape
+        frames = min(_FOLLOWING_FRAMES, count)
+        (step,) = passes_of((_FOLLOWING,), frames, min(_FOLLOWING_REACH, count - frames))
+        usual = denoised.risks.mean(axis=3, keepdims=True)
+        # Brief events are left alone: they have no similar patches, and would lose light.
+        weights = np.minimum(_BRIEF * usual / (denoised.risks + 1e-9), 1) ** 2
+        weights *= usual**2 / (usual**2 + _FOLLOWING_RISK**2) / 2
+        pixels = [np.arange(n) + 0.0 for n in self.frames.shape[1:]]
+        weights = np.moveaxis(interpolated(weights, denoised.patches.centres, pixels), 3, 1)
+        noise, vst = TileNoise.of([self.stabiliser]), self.stabiliser
+        for plane in range(depth if count > 2 * frames else 0):
+            values = denoised.values[:, plane]
+            noisy, pilot = (
+                Tile.whole(vst.forward(own)[None], noise, "TYX")
+                for own in (self.frames[:, plane], values)
+            )
+            removed = estimate_noise_in(noisy, pilot, pilot, noisy.box, step, team.part(1 / depth))
+            values += weights[plane] * (vst.inverse(noisy.values[0] - removed[0]) - values)
+
+    @property
+    def _lags(self) -> Doubles:
+        return self.stabiliser.model.autocorrelation(LAG_RADIUS)
