@@ -25,6 +25,9 @@ contributions:
     - id: napari-patchwise.cells
       title: Generate a noisy fluorescence stack
       python_name: napari_patchwise.viewer.sample:sample_layers
+    - id: napari-patchwise.neurons
+      title: Generate a noisy calcium movie
+      python_name: napari_patchwise.viewer.sample:movie_layers
     - id: napari-patchwise.read
       title: Open with axes and calibration
       python_name: napari_patchwise.viewer.opening:get_reader
@@ -64,3 +67,6 @@ contributions:
     - command: napari-patchwise.cells
       key: cells
       display_name: Noisy cells
+    - command: napari-patchwise.neurons
+      key: neurons
+      display_name: Noisy calcium movie

@@ -1,5 +1,6 @@
 from .core.progress import Cancelled as Cancelled
 from .diagnostics.aggregate import aggregate as aggregate
+from .diagnostics.drift import measure_drift as measure_drift
 from .diagnostics.residual import examine as examine
 from .diagnostics.sure import estimate_error as estimate_error
 from .methods import HDMI as HDMI

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import peers
 from image_sets import noisy_stack, other_photographs, real_pairs, with_white_noise
-from trials import ours, sure, table
+from trials import ours, table, trial
 
 import napari_patchwise as pw
 
@@ -84,21 +84,11 @@ def volumes(data):
     table("Nuclei and chromosomes, σ = 35", contenders, images, 35, each=True)
 
 
-def time_lapse(data):
-    names = ("cancer_cell_migration_crop.tif", "xyt_calibrated_16bit__golgi_bfa_sum_projection.tif")
-    images = [noisy_stack(data, name, 35) for name in names]
-    contenders = {
-        f"Auto, span {span}": partial(ours, pw.Auto(), axes="TYX", span=span)
-        for span in ("YX", "TYX")
-    }
-    table("Migrating cells and Golgi, σ = 35", contenders, images, 35, each=True)
-
-
 def hdmi(data):
     three = [image for image in with_white_noise(data, "set12", 20) if is_in_the_table(image)]
     methods = {"HDMI": pw.HDMI()}
     table("Lena, Barbara and Man, σ = 20", {"bm3d": peers.bm3d} | entries(methods), three, 20)
-    selected = sure(partial(ours, pw.HDMI(select_sigma=True)), three, None)
+    selected = trial(partial(ours, pw.HDMI(select_sigma=True)), three, None)
     print(f"\nσ chosen by BIC: {selected.psnr:.2f} dB in {selected.wall:.3g} s")
 
 
@@ -127,7 +117,7 @@ def draw(trials, path):
 
 
 if __name__ == "__main__":
-    suites = (set12, photographs, levels, colour, microscopes, volumes, time_lapse, hdmi)
+    suites = (set12, photographs, levels, colour, microscopes, volumes, hdmi)
     suites = {suite.__name__: suite for suite in suites}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="the folder with set12, colour, fmd, pairs and stacks")

@@ -14,7 +14,7 @@ _MOST_REPEATS, _SECONDS_OF_REPEATS = 7, 10
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
-class MonteCarloSure(NamedTuple):
+class Trial(NamedTuple):
     scores: list
     wall: float
     cpu: float
@@ -31,7 +31,7 @@ def ours(method, noisy, sigma, **options):
     return pw.denoise(noisy, method, noise=sigma, **options).image
 
 
-def sure(denoise, images, sigma):
+def trial(denoise, images, sigma):
     """Warm, and the best of as many repeats as fit in ten seconds. None for a missing peer."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         try:
@@ -50,15 +50,15 @@ def _run(denoise, images, sigma):
         times.append((time.perf_counter() - wall, time.process_time() - cpu))
     scores = [psnr(result, truth) for result, (*_, truth) in zip(results, images, strict=True)]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT / 2**20
-    return MonteCarloSure(scores, *min(times), peak)
+    return Trial(scores, *min(times), peak)
 
 
 def table(title, contenders, images, sigma, each=False):
-    """Print and return the sure of each contender. Speeds are relative to the first."""
+    """Print and return the trial of each contender. Speeds are relative to the first."""
     print(f"\n{title}\n\n| | PSNR, dB | Wall, s | Speed | CPU, s | Peak, MB |\n" + "|---" * 6 + "|")
     trials = {}
     for name, denoise in contenders.items():
-        if (found := sure(denoise, images, sigma)) is None:
+        if (found := trial(denoise, images, sigma)) is None:
             print(f"| {name} | not installed | | | | |")
             continue
         trials[name] = found

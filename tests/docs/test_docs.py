@@ -71,6 +71,7 @@ PUBLIC = [
     *(own for name, own in vars(figures).items() if name.endswith("_figure") and name[0] != "_"),
     measure_channels,
     sample.cells,
+    sample.neurons,
 ]
 
 

@@ -90,9 +90,9 @@ def test_narrow_deep_tiles_stream_as_they_are(tmp_path, monkeypatch):
     data, regions = ramp((12, 150, 130)), []
     expected = pw.denoise(data, pw.Auto(effort="fast"), axes="ZYX", noise=20)
 
-    def note_region(source, tiling, box, team):
+    def note_region(source, tiling, box, team, tails):
         regions.append(box.shape)
-        return denoise_region(source, tiling, box, team)
+        return denoise_region(source, tiling, box, team, tails)
 
     monkeypatch.setattr(Tiling, "tile", (12, 75, 65))
     monkeypatch.setattr("napari_patchwise.io.streaming.stream.denoise_region", note_region)

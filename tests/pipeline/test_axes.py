@@ -91,7 +91,7 @@ def test_the_recipe_repeats_the_run(default_method):
         7,
         version("napari-patchwise"),
     )
-    assert None not in resolved.method.model_dump().values()
+    assert None not in resolved.method.model_dump(exclude={"frames"}).values()  # only for movies
     assert resolved.noise == result.noise
     for again in (recipe, recipe.model_copy(update={"method": resolved.method})):
         assert_array_equal(again.fit(image).apply(image).image, result.image)

@@ -34,7 +34,7 @@ class BlockMeans(pw.Method):
     def fit(self, sample, team):
         return {"sigma": np.array(7.0)}
 
-    def local_blocks(self, image, samples):
+    def local_blocks(self, image, samples, axes):
         leading = len(image.shape) - 2
         deep = image.shape[0] > 1
         return LocalBlocks.of(image, (*[4] * leading, 16, 16), (*[deep] * leading, 3, 3), 2 * deep)
@@ -43,12 +43,7 @@ class BlockMeans(pw.Method):
         return (0, 0, 0)
 
     def apply(self, tile, box, state, team):
-        values = np.zeros((len(tile.values), *box.shape), np.float32)
-        blocks = self.local_blocks(tile.image, len(values))
-        for block in blocks.over(box):
-            part = block.within(box)
-            weights = blocks.weights(block, part).reshape(-1, *[1] * (len(tile.axes) - 1))
-            values[:, *part.slices(box)] += weights * tile.over(blocks.seen(block)).mean()
+        values = np.full((len(tile.values), *box.shape), tile.values.mean())
         rows = np.arange(box.start[-2], box.stop[-2], dtype="uint16")[:, None]
         maps = {"row": rows, "spread": np.float32(1)}
         return Estimate(values, {k: np.broadcast_to(own, box.shape) for k, own in maps.items()})

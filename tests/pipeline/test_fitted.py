@@ -37,7 +37,7 @@ def test_a_saved_fit_keeps_a_selected_sigma_and_channels_without_noise(noise, tm
 
 
 def test_a_fit_applies_to_one_frame_and_to_other_orders(default_method):
-    fitted = pw.fit(STACK, default_method, axes="TCYX")
+    fitted = pw.fit(STACK, default_method, axes="TCYX", span="YX")
     expected = fitted.apply(STACK).image
     assert_array_equal(fitted.apply(STACK[1]).image, expected[1])
     assert_array_equal(fitted.apply(STACK.T, axes="XYCT").image, expected.T)

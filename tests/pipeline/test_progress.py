@@ -124,7 +124,7 @@ def test_blas_is_restored_only_after_the_last_of_two_overlapping_runs(blas_befor
 
 
 def test_one_fit_serves_several_threads_at_once(default_method):
-    fitted = pw.fit(STACK, default_method, axes="TYX")
+    fitted = pw.fit(STACK, default_method, axes="TYX", span="YX")
     with ThreadPoolExecutor(3) as pool:
         frames = [result.image for result in pool.map(fitted.apply, STACK)]
     assert_array_equal(frames, fitted.apply(STACK).image)

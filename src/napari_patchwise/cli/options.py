@@ -34,7 +34,8 @@ class Reading:
 @dataclass(frozen=True)
 class Fitting:
     span: str | None = None
-    """The axes that patches extend along: YX, ZYX or TYX. ZYX where Z is named, else YX."""
+    """The axes that a pixel may draw on, such as YX, ZYX or TYX; for auto also TZYX, CYX and CZYX.
+    By default Z where it is named, and for auto time too."""
     spacing: str | None = None
     """The voxel size that 3D patches follow, in place of the file's: Z=0.3,Y=0.1,X=0.1. Z alone is
     in the file's unit."""

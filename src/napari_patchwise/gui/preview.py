@@ -7,11 +7,11 @@ from napari.utils.events import Event
 from qtpy.QtGui import QHideEvent
 from qtpy.QtWidgets import QCheckBox
 
+from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.progress import Progress
 from napari_patchwise.gui.controls import button, keep_painting, row, set_tip
 from napari_patchwise.gui.forms.setup import Setup
 from napari_patchwise.gui.panel import Panel
-from napari_patchwise.pipeline.fitted import Result
 from napari_patchwise.viewer.geometry import visible_region
 from napari_patchwise.viewer.job import each_with_progress
 from napari_patchwise.viewer.layers import COVERING, look_of
@@ -63,16 +63,18 @@ class Preview(Panel):
             raise ValueError("The preview needs napari's 2D view.")
         if self.await_fits(jobs):
             return
-        regions = {job: visible_region(self.viewer, job.layer, MAX_SIDE) for job in jobs}
+        regions = {
+            job: job.affordable(visible_region(self.viewer, job.layer, MAX_SIDE)) for job in jobs
+        }
 
-        def denoise(progress: Progress) -> list[Result]:
+        def denoise(progress: Progress) -> list[Floats]:
             return [
-                job.apply(regions[job], step) for job, step in each_with_progress(jobs, progress)
+                job.view(regions[job], step) for job, step in each_with_progress(jobs, progress)
             ]
 
-        def show(results: list[Result]) -> None:
+        def show(results: list[Floats]) -> None:
             patches = [
-                Patch(job, regions[job], result.image, look_of(job.layer))
+                Patch(job, regions[job], result, look_of(job.layer))
                 for job, result in zip(jobs, results, strict=True)
             ]
             patches[0].look["blending"] = COVERING

@@ -81,6 +81,15 @@ def shrink_patches(
     odds = np.zeros((GROUPS, LANES), np.float32)
     row = np.zeros(length + 2 * LEAD, np.float32)
 
+    # A window that is cut short has more noise for the same signal.
+    fullness = np.zeros((levels + 1, 1, length), np.float32)
+    variance[0, :frames] = 1
+    haar(variance, windows, True, row, fullness)
+    for band in range(levels + 1):
+        full = np.float32(2 / 2**band if band < levels else 1 / 2**band)
+        for at in range(length):
+            fullness[band, 0, at] = full / max(fullness[band, 0, at], full)
+
     for index in range(len(pixels)):
         _gather(movie, noise, pixels[index], patch, variance[0])
         np.dot(transforms[0], patch, spectrum)
@@ -90,7 +99,9 @@ def shrink_patches(
             _sample(bands, variances, frames, index, energies)
             continue
         for band in range(levels + 1):
-            _shrink(bands[band], variances[band], mixture[band], odds, spreads[band])
+            _shrink(
+                bands[band], variances[band], fullness[band], mixture[band], odds, spreads[band]
+            )
         inverse_haar(bands, windows, row, spectrum)
         np.dot(transforms[1], spectrum, estimate)
         _add_patch(estimate, pixels[index], weights[index], out)
@@ -128,7 +139,9 @@ def _sample(bands: Floats, variances: Floats, frames: int, index: int, energies:
 
 
 @leaf
-def _shrink(band: Floats, variance: Floats, mixture: Floats, odds: Floats, spread: Floats) -> None:
+def _shrink(
+    band: Floats, variance: Floats, fullness: Floats, mixture: Floats, odds: Floats, spread: Floats
+) -> None:
     """Find the groups' posterior odds. Then shrink each coefficient by its posterior power."""
     size, length = band.shape
     for at in range(0, length, LANES):
@@ -145,13 +158,14 @@ def _shrink(band: Floats, variance: Floats, mixture: Floats, odds: Floats, sprea
         for group in range(GROUPS):
             store(odds, group * LANES, exp2(load(odds, group * LANES, LANES) - best))
             total += load(odds, group * LANES, LANES)
-        scale, variances = 1 / total, zero
+        scale, variances, full = 1 / total, zero, load(fullness, at, LANES)
         for frequency in range(size):
             gain = zero
             for group in range(GROUPS):
                 own = peek(mixture, frequency * GROUPS + group)
                 gain = fma(load(odds, group * LANES, LANES), own, gain)
             gain, value = gain * scale, load(band, frequency * length + at, LANES)
+            gain = gain * full / fma(gain, full - 1, 1 + 1e-6)
             energy = value * value * precision
             power = maximum(
                 gain * fma(gain, energy, _SPREAD_SHARE), energy * (1 / _SURE_ENERGY) - 1
@@ -176,7 +190,7 @@ def _spread_over_frames(spreads: Floats, risk: Floats) -> None:
 
 @kernel
 def transpose_part(
-    matrix: Floats, start: tuple[int, int], stop: tuple[int, int], out: Floats
+    matrix: Floats, start: tuple[int, ...], stop: tuple[int, ...], out: Floats
 ) -> None:
     """Copy a box of `matrix` to its place in the transpose, `out`."""
     (height, width), (top, left) = matrix.shape, start

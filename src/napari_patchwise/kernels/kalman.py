@@ -7,7 +7,7 @@ from napari_patchwise.kernels.jit import kernel, leaf
 
 # The variance of a step over the square of the pilot's, in each pass. A pilot spreads a rise over
 # several frames. These are the least with which calcium transients keep 90% of their peak.
-_STEP_GAINS = (8.0, 4.0)
+_STEP_GAINS = (10.0, 5.0)
 _LEAST_STEP = 0.01
 """Of the noise's variance: it lets a trace drift where the pilot saw nothing."""
 _DECAY_FITS, _SMALL_STEP = 2, 0.1

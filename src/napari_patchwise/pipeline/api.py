@@ -44,7 +44,8 @@ def denoise(
     spacing
         The step along each axis, in any one unit. 3D patches follow it.
     span
-        The axes that patches extend along: "ZYX" where Z is named, else "YX". "TYX" mixes frames.
+        The axes that a pixel may draw on. By default Y, X and Z, and for `Auto` also T and an
+        unnamed axis longer than 8. "YX" keeps planes apart, and "CYX" joins channels.
     noise
         None to estimate it, the σ of white noise in image units, a `NoiseModel`, or one of these
         for each channel.

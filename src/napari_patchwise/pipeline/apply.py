@@ -115,12 +115,12 @@ def denoise_unfaded(
                 ...,
                 *box.along(0, box.start[0] + index, box.stop[0] + index).slices(given),
             )
-            count += np.count_nonzero(~np.isfinite(estimate.values[planes]))
+            count += int(np.count_nonzero(~np.isfinite(estimate.values[planes])))
             layout.as_tile(out[target])[...] = estimate.values[planes]
             for name, values in estimate.maps.items():
                 with_all_axes = np.expand_dims(maps[name], lacked[name])
                 layout.as_tile(with_all_axes[target])[...] = values[planes]
-        return int(count)
+        return count
 
     boxes = tiling.tiles(region)
     tasks = [(frames, box) for frames in _batches(tiling, region) for box in boxes]

@@ -246,11 +246,15 @@ def _as_method_sees(span: str) -> str:
     return span.replace("Q", "Z" if "T" in span else "T")
 
 
+def method_takes(method: Method | type[Method], span: str) -> bool:
+    return _as_method_sees(span) in method.spans
+
+
 def _checked_span(span: str, axes: str, method: Method | type[Method]) -> str:
     if not isinstance(span, str):
         raise TypeError(f"span must be a string such as 'ZYX'; got {span!r}.")
     letters = "".join(sorted(span.strip().upper(), key="CTQZYX".find))
-    if _as_method_sees(letters) not in method.spans:
+    if not method_takes(method, letters):
         known = ", ".join(map(repr, method.spans))
         raise ValueError(f"span must be one of {known} for this method; got {span!r}.")
     if absent := [letter for letter in letters if letter not in axes]:

@@ -292,14 +292,10 @@ class Fitted:
         """
         layout, recipe = self.layout(image.shape, axes), self.recipe
         noisy = [fit for fit in self.fits if fit.has_noise]
+        has_blocks = any(fit.local_blocks(layout.extent, layout.tile_axes) for fit in noisy)
         is_deep = any(fit.halo[0] for fit in noisy)
-        is_local = any(fit.local_blocks(layout.extent, layout.tile_axes) for fit in noisy)
-        is_flat = layout.extent.shape[-3] == 1 and layout.tile_axes[-3] != "T"
-        if is_local:
-            is_deep, is_flat = True, is_flat and is_deep
-        else:
-            is_flat = layout.extent.shape[-3] == 1
-        if not (is_deep and (is_flat or layout.span != recipe.span)):
+        has_lost_depth = is_deep and layout.extent.shape[-3] == 1
+        if not (has_lost_depth or (layout.span != recipe.span and (is_deep or has_blocks))):
             return self
         changes = {"axes": layout.axes, "span": layout.span}
         return self.of(recipe.model_copy(update=changes), image, layout, team, self.noise)

@@ -62,9 +62,12 @@ def python_script(recipe: Recipe, file: Path | None, region: Region | None = Non
     )
 
 
+def spanned_in_words(span: str) -> str:
+    return " and ".join(_SPANNED[axis] for axis in span[:-2])
+
+
 def span_in_words(span: str) -> str:
-    used = " and ".join(_SPANNED[axis] for axis in span[:-2])
-    return {"YX": "plane by plane", "ZYX": "in 3D"}.get(span, f"across {used}")
+    return {"YX": "plane by plane", "ZYX": "in 3D"}.get(span, f"across {spanned_in_words(span)}")
 
 
 def methods_sentence(recipe: Recipe) -> str:

@@ -1,5 +1,6 @@
 """A layer with the settings to denoise it by. Made on the main thread, run on any."""
 
+import math
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,12 +10,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from napari.layers import Image
 
+from napari_patchwise.core.arrays import Floats
+from napari_patchwise.core.box import Box
 from napari_patchwise.core.progress import Progress, portion
 from napari_patchwise.core.team import Team
 from napari_patchwise.io import Stack
 from napari_patchwise.methods import Method
 from napari_patchwise.noise.estimate.measure import NoiseMeasurement
-from napari_patchwise.pipeline.axes import Layout, completed_spacing
+from napari_patchwise.pipeline.axes import Layout, completed_spacing, method_takes
 from napari_patchwise.pipeline.fitted import Fitted, Recipe, Result
 from napari_patchwise.pipeline.fitting import fit_share
 from napari_patchwise.pipeline.measure import (
@@ -29,6 +32,8 @@ T = TypeVar("T")
 
 _REMEMBERED = 16
 _FINGERPRINT_PIXELS = 4096
+_MOST_VIEWED_VALUES = 2**26
+_FEW_PIXELS = 24
 
 
 def each_with_progress(
@@ -47,6 +52,8 @@ class _Memo:
     data: Any
     fingerprint: bytes
     results: dict[Hashable, Any] = field(default_factory=dict)
+    window: tuple[str, Box, Any] = ("", Box((), ()), None)
+    """The recipe, the box and the pixels of the latest preview of a movie."""
     lock: threading.RLock = field(default_factory=threading.RLock)
 
     def get(self, key: Hashable, compute: Callable[[], T], progress: Progress) -> T:
@@ -113,7 +120,13 @@ class Job:
         )
 
     def with_method(self, method: Method) -> "Job":
-        return replace(self, recipe=self.recipe.model_copy(update={"method": method}))
+        """The same job for another method. A span that was left at its default follows that."""
+        shape, axes, span = self.layout.shape, self.layout.axes, self.layout.span
+        is_chosen = span != Layout.of(shape, axes, method=self.recipe.method).span
+        kept = span if is_chosen and method_takes(method, span) else None
+        layout = Layout.of(shape, axes, kept, self.layout.spacing, method=method)
+        recipe = self.recipe.model_copy(update={"method": method, "span": layout.span})
+        return replace(self, layout=layout, recipe=recipe)
 
     @property
     def key(self) -> Hashable:
@@ -153,15 +166,48 @@ class Job:
         fitted = self.fit(portion(progress, 0, share))
         return fitted.apply(self.stack.data, region=region, progress=portion(progress, share, 1))
 
+    def view(self, region: Region, progress: Progress) -> Floats:
+        """`apply`'s pixels in a plane. The frames that came with it are kept for the next call."""
+        box, key = self.layout.region(region), self.recipe.model_dump_json()
+        tiling = self.fit(portion(progress, 0, 0)).tiling(self.layout.shape)
+        known, held, values = self._memo.window
+        if known != key or box.within(held) != box:
+            held = tiling.computed_with(box)
+            values = self.apply(held.slices(), progress).image
+            if tiling.local:
+                self._memo.window = key, held, values
+        return values[box.slices(held)]
+
+    def affordable(self, region: Region) -> Region:
+        """A region of a plane, or its central block if it draws on too many frames to wait for."""
+        box, fitted = self.layout.region(region), self.known_fit
+        tiling = fitted and fitted.tiling(self.layout.shape)
+        if not tiling or math.prod(tiling.computed_with(box).shape) <= _MOST_VIEWED_VALUES:
+            return region
+        centre = Box.of((1,) * len(region), [(a + b) // 2 for a, b in zip(*box, strict=True)])
+        block = tiling.computed_with(centre)
+        for axis in self.layout.plane_axes:
+            box = box.within(box.along(axis, block.start[axis], block.stop[axis]))
+        return box.slices()
+
     def compile(self, pixel: Sequence[int], progress: Progress) -> None:
-        """Denoise one pixel, so that what is timed next does not include compiling."""
-        self.apply(tuple(slice(index, index + 1) for index in pixel), progress)
+        """Denoise a few pixels, so that what is timed next does not include compiling."""
+        layout, fitted = self.layout, self.fit(progress)
+        few = layout.per_axis((_FEW_PIXELS,) * len(layout.span_axes), 1, layout.samples)
+        if not fitted.tiling(layout.shape).local:
+            self.apply(tuple(slice(index, index + 1) for index in pixel), progress)
+            return
+        shape = [
+            n if axis in layout.channel_axes else few[axis] for axis, n in enumerate(layout.shape)
+        ]
+        crop = np.asarray(self.stack.data[Box.of(shape).within(Box.of(layout.shape)).slices()])
+        fitted.apply(crop, region=Box.of(crop.shape).slices(), progress=progress)
 
     def _fit(self, progress: Progress) -> Fitted:
         measured: tuple[NoiseMeasurement, ...] = ()
-        if (
-            self.recipe.noise is None and "Q" not in self.layout.span
-        ):  # else its channels may differ
+        # A short unnamed axis holds channels, unless the span takes it.
+        count = Layout.of(self.layout.shape, self.layout.axes).channel_count
+        if self.recipe.noise is None and count == self.layout.channel_count:
             measured = self.measure(portion(progress, 0, 0.1))
         image, models = checked_image(self.stack.data), [own.model for own in measured]
         with Team.start(None, portion(progress, 0.1, 1)) as team:

@@ -11,13 +11,24 @@ from napari_patchwise.gui.controls import Note, NumberEdit, choice, row, set_tip
 from napari_patchwise.gui.forms.layer_choice import LayerChoice
 from napari_patchwise.io.batch.recipes import axes_for
 from napari_patchwise.methods import Method
-from napari_patchwise.pipeline.axes import MOST_Q_CHANNELS, Layout
+from napari_patchwise.pipeline.axes import MOST_Q_CHANNELS, Layout, method_takes, span_within
 from napari_patchwise.pipeline.fitted import Recipe
 from napari_patchwise.pipeline.measure import Noise
 from napari_patchwise.viewer.calibration import find_axes, has_scale, read_layer
+from napari_patchwise.viewer.export import spanned_in_words
 from napari_patchwise.viewer.job import Job
 
-_SPANS = {"Plane by plane": "YX", "In 3D": "ZYX", "Across time": "TYX"}
+_SPANS = {
+    "YX": "Plane by plane",
+    "QYX": "Along the unnamed axis",
+    "ZYX": "In 3D",
+    "TYX": "Across time",
+    "TZYX": "Across time and in 3D",
+    "TQYX": "Across time and the unnamed axis",
+    "QZYX": "In 3D and along the unnamed axis",
+    "CYX": "Joining the channels",
+    "CZYX": "Joining the channels, in 3D",
+}
 _EVIDENCE = {
     "labels": "from the layer",
     "header": "from the file",
@@ -31,9 +42,11 @@ class AxesForm(QObject):
 
     changed = Signal()
 
-    def __init__(self, layer_choice: LayerChoice, layout: QFormLayout) -> None:
+    def __init__(
+        self, layer_choice: LayerChoice, method: type[Method], layout: QFormLayout
+    ) -> None:
         super().__init__(layout)
-        self._choice, self._layout = layer_choice, layout
+        self._choice, self._method, self._layout = layer_choice, method, layout
         self._watched: Image | None = None
         self._found = ("", "guess")
         # It shapes the patches, and is no calibration of this layer.
@@ -46,7 +59,7 @@ class AxesForm(QObject):
         )
         self.hint = Note()
         self.span = choice(
-            "Where to look for similar patches. In 3D or across time removes more noise; "
+            "What a pixel may draw on. Depth, time and joined channels remove more noise; "
             "plane by plane never mixes planes or frames."
         )
         self.voxel = {axis: NumberEdit(f"Voxel size along {axis}", axis) for axis in "ZYX"}
@@ -75,8 +88,7 @@ class AxesForm(QObject):
                 stack = replace(stack, spacing=typed, unit=stack.unit or ("µm" if typed else None))
         else:
             stack = read_layer(layer)
-        span = self.span.currentData()
-        span = span if span and span[0] in stack.axes else "YX"
+        span = span_within(self.span.currentData() or "YX", stack.axes)
         return Job.of(layer, stack, method, span, self._recipe_spacing, noise, seed)
 
     def set_recipe(self, recipe: Recipe) -> None:
@@ -85,8 +97,8 @@ class AxesForm(QObject):
             return
         axes, _ = axes_for(recipe, read_layer(layer))
         self.letters.setText(axes)
-        span = recipe.span or ("ZYX" if "Z" in axes else "YX")
-        self.span.setCurrentIndex(self.span.findData(span if span[0] in axes else "YX"))
+        if recipe.span:
+            self.span.setCurrentIndex(max(self.span.findData(span_within(recipe.span, axes)), 0))
         self._recipe_spacing = recipe.as_asked().spacing
         self.changed.emit()
 
@@ -125,27 +137,33 @@ class AxesForm(QObject):
             self._read_layer()
 
     def _read_axes(self) -> None:
-        layer, spans, axes = self._choice.layer, {}, ""
+        layer, spans, axes, default = self._choice.layer, [], "", "YX"
         self.hint.say("")
         if layer is not None:
             try:
-                axes = Layout.of(layer.data.shape, self.letters.text()).axes
+                layout = Layout.of(layer.data.shape, self.letters.text(), method=self._method)
             except ValueError as error:
                 self.hint.complain(str(error))
             else:
-                spans = {k: v for k, v in _SPANS.items() if v[0] in axes or self._spare_axis(v[0])}
-                self._describe(layer, axes)
-        self._offer(spans, "ZYX" if "Z" in axes else "YX")
+                axes, default = layout.axes, layout.span
+                spans = [span for span in _SPANS if span == default or self._can_take(span, axes)]
+                self._describe(layer, axes, default)
+        self._offer(spans, default)
         self._layout.setRowVisible(self.hint, bool(self.hint.text()))
         self._layout.setRowVisible(self.span, len(spans) > 1)
         self._layout.setRowVisible(self._voxel_row, bool(axes))
         self.changed.emit()
 
-    def _describe(self, layer: Image, axes: str) -> None:
+    def _describe(self, layer: Image, axes: str, default: str) -> None:
         evidence = self._found[1] if axes == self._found[0] else "chosen"
         lengths = list(zip(axes, layer.data.shape, strict=True))
         text = " × ".join(f"{axis} {n}" for axis, n in lengths) + f", {_EVIDENCE[evidence]}."
-        if unknown := [n for axis, n in lengths if axis == "Q" and n > 1]:
+        unknown = [n for axis, n in lengths if axis == "Q" and n > 1 and "Q" not in default]
+        if self._method.uses_time and default != "YX":
+            text += (
+                f" {self._method.title} can use {spanned_in_words(default)}, as far as that helps."
+            )
+        if unknown:
             taken_as = "channels" if unknown[-1] <= MOST_Q_CHANNELS else "separate planes"
             text += f" Q is unnamed, so taken as {taken_as}. If it is depth or time, choose below."
         self.hint.say(text, "warning" if unknown else None)
@@ -158,14 +176,21 @@ class AxesForm(QObject):
             if not edit.text() or has_scale(layer):
                 edit.set_value(stack.spacing.get(axis), digits=4)
 
-    def _offer(self, spans: dict[str, str], default: str) -> None:
-        """List the spans, and keep the choice of plane by plane or time where it still holds."""
+    def _can_take(self, span: str, axes: str) -> bool:
+        if "Q" in span or not method_takes(self._method, span) or ("C" in span and "S" in axes):
+            return False
+        return set(span) <= set(axes) or (
+            span in ("ZYX", "TYX") and bool(self._spare_axis(span[0]))
+        )
+
+    def _offer(self, spans: list[str], default: str) -> None:
+        """List the spans, and keep the choice of time where it still holds."""
         kept = self.span.currentData()
-        holds = kept == "TYX" and "T" in self.letters.text().upper()
+        holds = kept == "TYX" and "T" in self.letters.text().upper() and "T" not in default
         with QSignalBlocker(self.span):
             self.span.clear()
-            for label, span in spans.items():
-                self.span.addItem(label, span)
+            for span in spans:
+                self.span.addItem(_SPANS[span], span)
             self.span.setCurrentIndex(self.span.findData(kept if holds else default))
 
     def _spare_axis(self, letter: str) -> str:
@@ -181,6 +206,6 @@ class AxesForm(QObject):
 
     def _name_spanned_axis(self) -> None:
         span = self.span.currentData()
-        if span and span[0] not in self.letters.text().upper():
+        if span in ("ZYX", "TYX") and span[0] not in self.letters.text().upper():
             self.letters.setText(self._spare_axis(span[0]))
         self.changed.emit()

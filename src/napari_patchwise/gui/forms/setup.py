@@ -42,7 +42,7 @@ class Setup(QWidget):
         self._layout = layout = form_layout(self)
         layout.addRow(Note((method_type.__doc__ or "").splitlines()[0]))
         self.input = LayersForm(viewer, layout)
-        self.axes = AxesForm(self.input.choice, layout)
+        self.axes = AxesForm(self.input.choice, method_type, layout)
         self.scope = choice(
             "A rectangle is drawn in a Shapes layer, and reaches through all planes. "
             "A part gets the pixels of a full run."

@@ -45,6 +45,8 @@ class LocalBlocks:
         return block.grown(none, (self.fade, *none[1:])).within(self.image)
 
     def covering(self, box: Box) -> Box:
-        """All that the blocks over `box` give."""
+        """All that the blocks over `box` learn from. The last is as long as the others."""
         blocks = self.over(box)
-        return self.with_tail(blocks[0].hull(blocks[-1]))
+        given = self.with_tail(blocks[0].hull(blocks[-1]))
+        latest = max(self.image.stop[0] - self.step[0] - self.fade, 0)
+        return given.along(0, min(given.start[0], latest), given.stop[0]) if self.fade else given

@@ -89,7 +89,8 @@ def rank_blocks(blocks: Blocks, used: NDArray[np.bool_]) -> Ranking:
     sides[0] += 4 * _shading(blocks, weights, used)[:, None]
     bands = Bands.of(blocks, used)
     roughness = _roughness(blocks, bands, fine)
-    scores = sides[0] / sides[1] * (roughness * roughness * roughness)[:, None]
+    with np.errstate(over="ignore"):  # a block with no fine detail at all ranks last
+        scores = sides[0] / sides[1] * (roughness * roughness * roughness)[:, None]
 
     # Demosaicked or upsampled noise looks flatter from some starting pixels than from others.
     ranks = np.full((used.size, 4), 2, np.float32)

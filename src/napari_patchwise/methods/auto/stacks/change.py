@@ -7,6 +7,7 @@ from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.fft import dct
 from scipy.ndimage import convolve
 
@@ -15,6 +16,9 @@ from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.courses import transpose_part
 from napari_patchwise.noise.model import NoiseModel
+
+Places = NDArray[np.floating]
+"""Positions along one axis, in pixels."""
 
 BIN = 4
 LAG_RADIUS = 16
@@ -40,7 +44,8 @@ class Change:
         lags = convolve(self.lags, np.outer(overlap, overlap), mode="constant")[::BIN, ::BIN]
         variance = lags[len(lags) // 2, len(lags) // 2]
         scale = np.float32(variance**-0.5)
-        noise = bin_means(self.noise) / np.array([1, scale], np.float32)
+        noise = bin_means(self.noise)
+        noise[..., 1] /= scale
         return Change(
             bin_means(self.values) * scale,
             noise,
@@ -64,7 +69,7 @@ def bin_means(values: Floats) -> Floats:
     )
 
 
-def interpolated(values: Floats, known: Sequence[Doubles], wanted: Sequence[Doubles]) -> Floats:
+def interpolated(values: Floats, known: Sequence[Places], wanted: Sequence[Places]) -> Floats:
     """(Z, Y, X, T) values at other places along each of the first three axes, linearly."""
     for axis in (2, 1, 0):
         if not np.array_equal(known[axis], wanted[axis]):
@@ -106,19 +111,19 @@ class Patches:
         return tuple(map(len, self.starts))
 
     @property
-    def centres(self) -> list[Doubles]:
+    def centres(self) -> list[Places]:
         return [own + (width - 1) / 2 for own, width in zip(self.starts, self.shape, strict=True)]
 
     def row(self, z: int, y: int) -> tuple[Ints, Floats]:
         """The flat pixels of each patch of a row, and their weights, which sum to 1 over all."""
         (_, height, width), (deep, high, wide) = self.frame, self._covered
         pixels = (deep[z, :, None, None] * height + high[y, :, None]) * width + wide[:, None, None]
-        deep, high, wide = self._tapers
-        weights = deep[z, :, None, None] * high[y, :, None] * wide[:, None, None]
+        along_z, along_y, along_x = self._tapers
+        weights = along_z[z, :, None, None] * along_y[y, :, None] * along_x[:, None, None]
         return pixels.reshape(-1, self.size), weights.reshape(-1, self.size).astype(np.float32)
 
     def each_row(self, work: Callable[[tuple[int, int]], object], team: Team) -> None:
-        """Rows that share pixels never run at once, so all may add to one array in a fixed order."""
+        """Rows that share pixels never run at once, so all can add to one array, in one order."""
         # The last row is moved back to end with the frame, and so overlaps one more.
         deep, high = (-(-self.shape[axis] // self.stride[axis]) + 1 for axis in (0, 1))
         rows = list(np.ndindex(self.counts[:2]))

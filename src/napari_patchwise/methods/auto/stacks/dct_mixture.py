@@ -95,6 +95,6 @@ def _fit_mixture(energies: Floats, patches: Patches, repeats: float) -> Floats:
     return np.hstack([gains, offsets / np.log(2)]).T
 
 
-def _beyond(values: Floats, threshold_squared: Floats) -> Floats:
+def _beyond(values: Floats, threshold_squared: Floats | float) -> Floats:
     """The non-negative garrote: zero below the threshold, and nearly unchanged far above it."""
     return values * np.maximum(1 - threshold_squared / (values**2 + 1e-12), 0)

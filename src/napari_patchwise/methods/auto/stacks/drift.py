@@ -56,8 +56,8 @@ def find_shots(read: Callable[[slice], Floats], shape: Shape, team: Team) -> lis
     parts = team.part(0.4).map(lambda part: _low_spectra(read(part)[:, ::step]), chunks_of(shape))
     spectra = np.concatenate(list(parts))
     along_y, along_x = spectra.shape[2:]
-    angles = fft.fftfreq(along_y, height / along_y), np.arange(along_x) / width
-    angles = tuple((2 * np.pi * own).astype(np.float32) for own in angles)
+    frequencies = fft.fftfreq(along_y, height / along_y), np.arange(along_x) / width
+    angles = tuple((2 * np.pi * own).astype(np.float32) for own in frequencies)
     shifts = _follow(spectra, angles, team.part(0.6))
     cuts = _cuts(_aligned(spectra, angles, shifts))
     if not cuts:
@@ -92,7 +92,7 @@ def rolled(frames: Floats, shifts: Doubles) -> Floats:
 
 
 def _low_spectra(frames: Floats) -> Spectra:
-    """Up to a quarter of a cycle a pixel: higher frequencies hold mostly noise and fixed pattern."""
+    """Up to a quarter of a cycle a pixel: beyond lie mostly noise and fixed patterns."""
     height, width = frames.shape[2:]
     rises = (np.minimum(np.arange(n) + 0.5, np.arange(n)[::-1] + 0.5) for n in (height, width))
     taper = np.outer(*(np.sin(np.pi / 2 * np.minimum(own / _TAPER, 1)) ** 2 for own in rises))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import maximum_filter
 
-from napari_patchwise.core.arrays import Doubles, Floats
+from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box
 from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.haar import MOST_LEVELS
@@ -14,6 +14,7 @@ from napari_patchwise.methods.auto.stacks.change import (
     BIN,
     Change,
     Patches,
+    Places,
     bin_means,
     interpolated,
 )
@@ -37,7 +38,10 @@ class Plan(NamedTuple):
 
 _PLANS: dict[Effort, Plan] = {
     "fast": Plan(pilots=(Cover(8),), subspaces=(Cover(12),)),
-    "balanced": Plan(pilots=(Cover(8), Cover(5, overlap=3)), subspaces=(Cover(8), Cover(16))),
+    "balanced": Plan(
+        pilots=(Cover(8), Cover(5, overlap=3)),
+        subspaces=(Cover(8), Cover(16)),
+    ),
     "best": Plan(
         pilots=(Cover(8, overlap=4), Cover(5, overlap=3), Cover(12, overlap=3)),
         subspaces=(Cover(8), Cover(12, overlap=3), Cover(16)),
@@ -47,7 +51,7 @@ _MOST_PATCH_PLANES = 4
 # Where the pilot's risk stays this high, no small subspace holds the scene, and both count alike.
 _EVEN_RISK = 0.11
 # Details with this variance, in σ², halve the weight of the binned estimate.
-_DETAIL_VARIANCE = 0.005
+_DETAIL_VARIANCE = 0.002
 _LEAST_BINS = 6
 _BAND_ROWS = 2 * BIN
 
@@ -58,7 +62,7 @@ class Denoised(NamedTuple):
     """The posterior variance over the noise's, in each (Z, Y, X) patch and frame."""
     patches: Patches
 
-    def risks_at(self, places: list[Doubles]) -> Floats:
+    def risks_at(self, places: list[Places]) -> Floats:
         return interpolated(self.risks, self.patches.centres, places)
 
 
@@ -97,7 +101,7 @@ def denoise_change(change: Change, effort: Effort, depth: int, team: Team) -> De
 
     list(team.part(0.02).map(measure_details, bands))
     shares /= 1 + (maximum_filter(details, 3, axes=(1, 2)) / _DETAIL_VARIANCE) ** 2
-    corrections = shares * (coarse.values / scale - means)
+    corrections = np.asarray(shares * (coarse.values / scale - means), np.float32)
     list(team.part(0.01).map(correct, bands))
     return fine
 

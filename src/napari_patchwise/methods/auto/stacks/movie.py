@@ -34,11 +34,16 @@ _LEAST_SHARE = 0.1
 _FEW_FRAMES, _FAR_AHEAD = 32, 0.25
 # The risk of a denoised mean falls as this power of its frames: measured on still cells.
 _MEAN_RISK_POWER = -0.7
-# "best" ends with groups of patches that follow motion. They get up to half the weight, and half
-# of that at this risk.
-_FOLLOWING = Step(patch=8, stride=4, search_radius=4, group_size=64, noise_variance=0.6)
+# Groups of patches that follow motion come last. They get up to half the weight, and half of that
+# at this risk. They are skipped if their mean weight would be low.
+_FOLLOWING = {
+    "balanced": Step(patch=8, stride=8, search_radius=4, group_size=64, noise_variance=0.6),
+    "best": Step(patch=8, stride=4, search_radius=4, group_size=64, noise_variance=0.6),
+}
+_FOLLOWING_RISK, _LEAST_FOLLOWING_WEIGHT = 0.015, 0.15
+_FOLLOWING_FRAMES, _FOLLOWING_REACH = 2, 6
+# An event is brief if it raises the risk to more than this many times the usual one.
 _BRIEF = 1.5
-_FOLLOWING_FRAMES, _FOLLOWING_REACH, _FOLLOWING_RISK = 2, 6, 0.015
 
 
 def denoise_movie(
@@ -86,17 +91,17 @@ class _Shot:
 
     def denoise(self, out: Floats, team: Team) -> list[Floats]:
         """Fill `out`. Returns each frame's risk, and what that would be without the others."""
-        spatial, follows = self.spatial, self.spatial.effort == "best"
+        spatial, follows = self.spatial, self.spatial.effort in _FOLLOWING
         still = Still.of(self.frames, self.shifts, self.stabiliser.model, spatial, team.part(0.1))
         change = self._change(still, team.part(0.06))
         denoised = denoise_change(
-            change, spatial.effort, spatial.depth, team.part(0.7 - 0.4 * follows)
+            change, spatial.effort, spatial.depth, team.part(0.7 - 0.2 * follows)
         )
         del change
         self._restore(still, denoised.values, out, team.part(0.06))
         denoised = denoised._replace(values=out)
         if follows:
-            self._follow_motion(denoised, team.part(0.4))
+            self._follow_motion(denoised, team.part(0.2))
         risks = denoised.risks.mean(axis=(0, 1, 2))
         # Time is usually so far ahead that a few frames settle it.
         few = self.frames[:: -(-len(risks) // _FEW_FRAMES)]
@@ -151,16 +156,18 @@ class _Shot:
     def _follow_motion(self, denoised: Denoised, team: Team) -> None:
         """Mix in a pass of block matching across frames, where the risk is high."""
         count, depth, *_ = self.frames.shape
-        frames = min(_FOLLOWING_FRAMES, count)
-        (step,) = passes_of((_FOLLOWING,), frames, min(_FOLLOWING_REACH, count - frames))
         usual = denoised.risks.mean(axis=3, keepdims=True)
         # Brief events are left alone: they have no similar patches, and would lose light.
         weights = np.minimum(_BRIEF * usual / (denoised.risks + 1e-9), 1) ** 2
         weights *= usual**2 / (usual**2 + _FOLLOWING_RISK**2) / 2
+        if weights.mean() < _LEAST_FOLLOWING_WEIGHT or count <= 2 * _FOLLOWING_FRAMES:
+            return
+        reach = min(_FOLLOWING_REACH, count - _FOLLOWING_FRAMES)
+        (step,) = passes_of((_FOLLOWING[self.spatial.effort],), _FOLLOWING_FRAMES, reach)
         pixels = [np.arange(n) + 0.0 for n in self.frames.shape[1:]]
         weights = np.moveaxis(interpolated(weights, denoised.patches.centres, pixels), 3, 1)
         noise, vst = TileNoise.of([self.stabiliser]), self.stabiliser
-        for plane in range(depth if count > 2 * frames else 0):
+        for plane in range(depth):
             values = denoised.values[:, plane]
             noisy, pilot = (
                 Tile.whole(vst.forward(own)[None], noise, "TYX")

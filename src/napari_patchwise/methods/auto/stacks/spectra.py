@@ -47,7 +47,8 @@ def denoise_spectra(
 
     directions = _directions(even, variances, unit.model)
     sigmas = np.sqrt(np.tensordot(directions**2, variances, 1))
-    components = np.tensordot(directions, even, 1) / sigmas
+    components = np.tensordot(directions, even, 1)
+    components /= sigmas
     # The strongest guide the block matching of the others.
     for first in range(0, len(components), _JOINT_COMPONENTS):
         joint = components[first : first + _JOINT_COMPONENTS, None]
@@ -68,7 +69,7 @@ def denoise_spectra(
 
 
 def _directions(even: Floats, variances: Floats, model: NoiseModel) -> Floats:
-    """The principal components that stand above the noise, as rows. A blur brings out faint ones."""
+    """The principal components above the noise, as rows. A blur brings out faint ones."""
     count = len(even)
     blurred = gaussian_filter(even / np.sqrt(variances.mean(axis=0)), _BLUR, axes=(2, 3)).reshape(
         count, -1

@@ -74,7 +74,7 @@ class Still:
             return self.image
         out = np.empty(self.frame, np.float32)
         for plane, target in zip(self.image, out, strict=True):
-            shift_plane(plane, *self.corners[index], target)
+            shift_plane(plane, self.corners[index, 0], self.corners[index, 1], target)
         return out
 
     @cached_property

@@ -19,7 +19,7 @@ from napari_patchwise.methods.auto.stacks.change import Change, Patches
 _RANK = 8
 _HALF_TRUSTED_ENERGY, _LEAST_TRUST = 18, 0.02
 # What a pilot's footprint missed is put back where its power, over nearby frequencies, passes this.
-_MISSED_POWER, _NEARBY_FREQUENCIES = 1.6, 2
+_MISSED_POWER, _NEARBY_FREQUENCIES = 1.3, 2
 # The part of a pilot outside the subspace is mostly noise, unless it has this energy in a frame.
 _REST_KEPT, _REST_ENERGY = 0.25, 4
 _BATCH_VALUES = 2**18
