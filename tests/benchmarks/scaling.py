@@ -59,8 +59,9 @@ def simulated(shape, kind="uint16"):
     return counts.clip(0, 255 if kind == "uint8" else None).astype(kind)
 
 
-def seconds(image, method, **options):
-    times = []
+def seconds(image, method, axes, **options):
+    """Frames stay apart, so that all methods do the same work."""
+    times, options = [], options | {"axes": axes, "span": axes.lstrip("TS")}
     while len(times) < 7 and sum(times) < 2:
         began = time.perf_counter()
         np.asarray(pw.denoise(image, method, **options).image)
@@ -95,7 +96,7 @@ def memory():
         image, peaks = simulated(shape), []
         for method in (METHODS["Auto, fast"], METHODS["NL-Means"]):
             tracemalloc.start()
-            pw.denoise(image, method, axes=axes)
+            pw.denoise(image, method, axes=axes, span="YX")
             peaks.append(tracemalloc.get_traced_memory()[1] - 4 * image.size)
             tracemalloc.stop()
         row("×".join(map(str, shape)), *(f"{peak / 2**20:.0f}" for peak in peaks))

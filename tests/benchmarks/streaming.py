@@ -35,7 +35,7 @@ if kind == "lazy":
     image = da.from_array(image, (1, -1, -1), name=False)
 method = pw.Recipe.load(recipe).method
 wall, cpu = time.perf_counter(), time.process_time()
-result = pw.denoise(image, method, axes=axes).image
+result = pw.denoise(image, method, axes=axes, span=axes.lstrip("T")).image
 result = result.compute() if kind == "lazy" else result
 print(time.perf_counter() - wall, time.process_time() - cpu)
 """
@@ -79,6 +79,7 @@ def warm_up(folder, method, axes):
     """Fill the compile cache, and return the recipe's path."""
     write_stack(folder / "small.tif", (20, 128, 128), axes)
     saved = ["-o", folder / "warm.tif", "--save-recipe", folder / "recipe.yaml"]
+    saved += ["--span", axes.lstrip("T")]
     measure([*COMMAND, *shlex.split(method), folder / "small.tif", *saved, "--quiet"])
     return folder / "recipe.yaml"
 
@@ -107,6 +108,7 @@ def memory(
             source, target = Path(folder, "in.tif"), Path(folder, f"out.{output}")
             write_stack(source, shape, axes[-len(shape) :])
             words = [*COMMAND, *shlex.split(method), source, "-o", target, "--quiet"]
+            words += ["--span", axes[-len(shape) :].lstrip("T")]
             wall, cpu, peak, _ = measure(words, cap_gigabytes * 1e9)
         size, first = 2 * np.prod(shape) / 1e9, first or peak
         print(

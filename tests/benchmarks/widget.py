@@ -41,13 +41,14 @@ def show(viewer, image):
 def overhead(viewer, widget):
     """From the click to the layers, on a layer that nothing is known of, against `denoise`."""
     image, method, function, clicked = stack(64, 512), widget.method_type(), [], []
-    pw.denoise(image[:2], method, axes="TYX")
+    pw.denoise(image[:2], method, axes="TYX", span="YX")
     for _ in range(REPEATS):
         settle(widget)
         began = time.perf_counter()
-        pw.denoise(image, method, axes="TYX")
+        pw.denoise(image, method, axes="TYX", span="YX")
         function.append(time.perf_counter() - began)
         show(viewer, image)
+        widget.setup.axes.span.setCurrentText("Plane by plane")
         pause(0.1)
         clicked.append(press_run(widget)[0])
     function, clicked = min(function), min(clicked)
@@ -79,6 +80,7 @@ def preview(viewer, widget):
     """From a step of the slider to the new 512² preview, against `apply` on that region."""
     image = stack(16, 2048)
     show(viewer, image)
+    widget.setup.axes.span.setCurrentText("Plane by plane")
     viewer.scene.camera.zoom = np.sqrt(np.prod(viewer.canvas.size)) / 512
     widget.preview.switch.click()
     settle(widget)

@@ -65,6 +65,15 @@ def test_spots_keep_their_light_in_their_own_frames(auto, moves):
         assert abs(np.roll(error, lag, axis=0)[near].sum() / total) < 0.02
 
 
+def test_crowded_blinking_molecules_are_not_taken_for_correlated_noise(auto):
+    rng = np.random.default_rng(0)
+    light = np.array([150 * spots(rng.uniform(14, 50, (40, 2)), width=1.1) for _ in range(60)])
+    raw, truth = recorded(20 + light)
+    result = pw.denoise(raw, auto, axes="TYX")
+    assert result.noise[0].is_white
+    assert gain_db(result.image, raw, truth) > 3
+
+
 def test_transients_keep_their_peak_and_do_not_come_early(auto):
     photons, masks, spikes = neurons()
     raw, truth = recorded(photons)
@@ -83,13 +92,18 @@ def test_one_frame_spikes_at_a_peak_snr_of_five_keep_their_height(auto):
     assert traces(run(raw, auto) - truth, masks)[spikes].mean() > -0.5
 
 
-@pytest.mark.parametrize("grid", [2, 4])
-def test_independent_cells_do_not_become_correlated(auto, grid):
-    masks = discs(grid, 5)
-    raw, truth = recorded(0.7 + np.tensordot(2 * calcium(400, grid**2)[1], masks, 1))
-    found, true = (np.corrcoef(traces(own, masks).T) for own in (run(raw, auto), truth))
-    assert abs((found - true).mean()) < 0.02
-    assert (found - true).std() < 0.04
+@pytest.mark.parametrize(("grid", "movies"), [(2, 4), (4, 1)])
+def test_independent_cells_do_not_become_correlated(auto, grid, movies):
+    """Four cells make only six pairs, whose mean varies by 0.01 from one movie to the next."""
+    masks, added = discs(grid, 5), []
+    for seed in range(movies):
+        raw, truth = recorded(
+            0.7 + np.tensordot(2 * calcium(400, grid**2, seed)[1], masks, 1), seed
+        )
+        found, true = (np.corrcoef(traces(own, masks).T) for own in (run(raw, auto), truth))
+        added.append(found - true)
+    assert abs(np.mean(added)) < 0.02
+    assert np.std(added) < 0.04
 
 
 def test_small_cells_keep_their_means_and_bleaching_is_kept(auto):

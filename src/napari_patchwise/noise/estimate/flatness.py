@@ -28,6 +28,10 @@ _HALVES = np.c_[IN_PARITY @ (1, 0, 0, 1), IN_PARITY @ (0, 1, 1, 0)]
 _LOW = np.where(FREQUENCY > 0, 1 / (1 + (FREQUENCY / 0.2) ** 4), 0)
 _LOW /= _LOW.sum()
 _LOWEST = (FREQUENCY > 0) & (FREQUENCY < 0.13)
+_COARSE_AND_FINEST = np.c_[(FREQUENCY > 0.12) & (FREQUENCY < 0.25), FREQUENCY > 0.5]
+# From dark to bright, correlated noise with its specimen gets up to 3 times redder, in simulations
+# and in real widefield frames. Blinking molecules get 100 times redder.
+_REDDER, _RISE, _FEWEST_DARK = 10, 1.3, 8
 
 
 @dataclass(frozen=True)
@@ -123,6 +127,23 @@ def unevenness(blocks: Blocks, ranking: Ranking, measured: Doubles, share: float
     ranges = (quantiles(logs @ (0.5, other), 0.16, 0.84) for other in (0.5, -0.5))
     spread, chance = ((high - low) / 2 for low, high in ranges)
     return float(np.sqrt(max(spread**2 - chance**2, 0)))
+
+
+def is_white_at_heart(blocks: Blocks, ranking: Ranking) -> bool:
+    """Whether the light brings white noise, and with it coarser power that the dark lacks.
+
+    Whatever correlates noise does so at every intensity. This power is the specimen's, even if it
+    is new in every frame, as that of blinking molecules is.
+    """
+    order = ranking.bands.order
+    count = max(len(order) // 10, round(_FEWEST_DARK * blocks.lattice.overlap))
+    if len(order) < 4 * count:
+        return False
+    (dark_coarse, dark_fine), (coarse, fine) = (
+        np.median(ranking.power[own] @ _COARSE_AND_FINEST, axis=0)
+        for own in (order[:count], order[len(order) // 2 :])
+    )
+    return bool(fine > _RISE * dark_fine and coarse * dark_fine > _REDDER * dark_coarse * fine)
 
 
 def repetition(blocks: Blocks, measured: Doubles) -> float:

@@ -8,7 +8,12 @@ from scipy.special import ndtri
 
 from napari_patchwise.core.arrays import Doubles, Floats
 from napari_patchwise.noise.estimate.dct_blocks import FREQUENCY, Blocks, cut_blocks
-from napari_patchwise.noise.estimate.flatness import rank_blocks, repetition, unevenness
+from napari_patchwise.noise.estimate.flatness import (
+    is_white_at_heart,
+    rank_blocks,
+    repetition,
+    unevenness,
+)
 from napari_patchwise.noise.estimate.lattice import SIDE
 from napari_patchwise.noise.estimate.level_function import fit_level_function
 from napari_patchwise.noise.estimate.level_variances import LevelVariances, measure_variances
@@ -139,7 +144,8 @@ def _read(blocks: Blocks, striped: bool, *, still: bool = False) -> _Reading:
     explained = shape.fits and not rounded and not (still and purity < 0.6)
     if explained and not textured:
         return _Reading(shape, points, textured=False, plateau=shape.purity[-1] > 0.8)
-    if not textured and repetition(blocks, measured) < _PERIODIC:
+    is_specimen = textured or is_white_at_heart(blocks, ranking)
+    if not is_specimen and repetition(blocks, measured) < _PERIODIC:
         wide = free_shape(measured, count, striped=striped, exact=still)
         wide_points = measure_variances(blocks, ranking, wide, share)
         if still or not _is_spots(wide, wide_points):

@@ -49,12 +49,13 @@ def denoise_spectra(
     sigmas = np.sqrt(np.tensordot(directions**2, variances, 1))
     components = np.tensordot(directions, even, 1)
     components /= sigmas
-    # The strongest guide the block matching of the others.
+    alone = spatial.denoise(components[None], [unit], team.part(0.2))[0]
+    # Matching blocks together helps where the components share their edges, and hurts elsewhere.
     for first in range(0, len(components), _JOINT_COMPONENTS):
         joint = components[first : first + _JOINT_COMPONENTS, None]
-        part = team.part(0.4 * len(joint) / len(components))
+        part = team.part(0.2 * len(joint) / len(components))
         joint[...] = spatial.denoise(joint, [unit] * len(joint), part)
-    components *= sigmas
+    components = (components + alone) * (sigmas / 2)
     base = centres + scales * np.tensordot(directions.T, components, 1)
     lines = [LinearVariance.of(model, own) for model, own in zip(models, base, strict=True)]
     sigmas = np.sqrt([np.maximum(own.variance, own.least) for own in lines])
