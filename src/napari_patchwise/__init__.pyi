@@ -10,6 +10,7 @@ from .methods import Gaussian as Gaussian
 from .methods import Method as Method
 from .methods import NLMeans as NLMeans
 from .methods import PACBayes as PACBayes
+from .noise.camera import Camera as Camera
 from .noise.field import NoiseField as NoiseField
 from .noise.model import NoiseModel as NoiseModel
 from .pipeline.api import denoise as denoise

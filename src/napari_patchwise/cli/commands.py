@@ -108,6 +108,39 @@ def noise(
     print(describe_noise(source, reading.series, reading.axes, json))
 
 
+@app.command
+def camera(
+    dark: Path,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    lit: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
+    overwrite: Annotated[bool, Parameter(negative=())] = False,
+) -> None:
+    """Calibrate a camera from its own frames, for --camera.
+
+    Parameters
+    ----------
+    dark
+        A stack of a hundred or more frames with no light.
+    output
+        The .npz file to write.
+    lit
+        For the gain: stacks of an evenly lit field, at several levels.
+    overwrite
+        Replace the output if it exists.
+    """
+    from napari_patchwise.io.streaming.protection import Inputs
+    from napari_patchwise.noise.camera import Camera
+
+    Inputs([dark, *(lit or ())]).protect(output)
+    calibrated = Camera.from_frames(
+        io.open_image(dark).data, [io.open_image(own).data for own in lit or ()]
+    )
+    calibrated.save(output, overwrite)
+    print(calibrated.describe())
+
+
 @app.command(name="recipe")
 def print_recipe(source: Annotated[Path, Parameter(metavar="FILE")], /) -> None:
     """Print the recipe that made an output or a fit.

@@ -49,6 +49,9 @@ class Console:
     def report(self, outcome: Outcome) -> None:
         self.counts[outcome.status] += 1
         texts = dict.fromkeys(str(warning.message) for warning in self._warnings)
+        for channel, own in enumerate(outcome.evidence):
+            if own.finding != "noise only":
+                texts[f"channel {channel}: " * (len(outcome.evidence) > 1) + own.verdict] = None
         lines = [f"Warning: {outcome.source}: {text}" for text in texts]
         self._warnings.clear()
         if outcome.status == "failed":

@@ -11,7 +11,9 @@ from cyclopts import Group, Parameter, validators
 from yaml import YAMLError
 
 from napari_patchwise.core.errors import Use
+from napari_patchwise.noise.camera import Camera
 from napari_patchwise.pipeline.recipe_file import parse_yaml
+from napari_patchwise.pipeline.settings import HotPixels
 
 METHOD = Group("The method", sort_key=1)
 IMAGE = Group("The image", sort_key=2)
@@ -42,6 +44,14 @@ class Fitting:
     noise: str | None = None
     """The noise, in place of an estimate: a σ; one for each channel, as 20,35; a camera, as
     gain=2,offset=100,read_noise=3; or a file from `noise --json`."""
+    camera: Path | None = None
+    """A camera's calibration, from the command `camera`."""
+    camera_corner: Annotated[str | None, Parameter(metavar="Y,X")] = None
+    """The pixel of the sensor at which the images start, if they show only a part of it."""
+    hot_pixels: HotPixels = "keep"
+    """Whether to remove hot and dead pixels and cosmic rays."""
+    strength: float = 1
+    """From 0 to 1: the result is the input plus this share of the change."""
     seed: int = 0
     """Seeds the sample that is fitted."""
 
@@ -49,7 +59,13 @@ class Fitting:
         """These flags as fields of a recipe, which checks them."""
         spacing = _pairs(self.spacing, "--spacing") if self.spacing else None
         noise = _noise(self.noise.strip()) if self.noise else {}
-        return {"span": self.span, "spacing": spacing, "seed": self.seed, **noise}
+        plain = {name: getattr(self, name) for name in ("span", "hot_pixels", "strength", "seed")}
+        return {
+            **plain,
+            "spacing": spacing,
+            "camera": _camera(self.camera, self.camera_corner),
+            **noise,
+        }
 
 
 @Parameter(name="*", group=OUTPUT, negative=())
@@ -80,6 +96,14 @@ def _pairs(text: str, flag: str) -> dict[str, str]:
     if any(len(pair) != 2 for pair in pairs):
         raise ValueError(f"{flag} takes name=value pairs between commas; got {text!r}.")
     return {name.strip().replace("-", "_"): value.strip() for name, value in pairs}
+
+
+def _camera(path: Path | None, corner: str | None) -> Camera | None:
+    if corner is None:
+        return Camera.load(path) if path else None
+    if not path or not (found := re.fullmatch(r"\s*(\d+)\s*,\s*(\d+)\s*", corner)):
+        raise ValueError(f"--camera-corner needs --camera, and a pixel as Y,X; got {corner!r}.")
+    return Camera.load(path).crop(int(found[1]), int(found[2]))
 
 
 def _noise(text: str) -> dict[str, Any]:

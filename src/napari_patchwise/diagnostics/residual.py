@@ -1,33 +1,37 @@
 """Show what a run removed beside what pure noise would be, and say whether it was only noise."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import fft, ndimage
 
 from napari_patchwise.core.arrays import Floats
+from napari_patchwise.diagnostics.rawness import why_not_raw, why_wrong
 from napari_patchwise.diagnostics.sure import planes_of
+from napari_patchwise.diagnostics.verdict import Finding, Plane, judge
+from napari_patchwise.noise.field import Position
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.noise.simulate import noise_at
-from napari_patchwise.pipeline.fitted import Result
+from napari_patchwise.pipeline.channel_fit import blended
+from napari_patchwise.pipeline.correction import Correction
+from napari_patchwise.pipeline.fitted import Fitted, Result
+from napari_patchwise.pipeline.measure import measure_layout
 from napari_patchwise.pipeline.sampling import choose_crops
 from napari_patchwise.pipeline.source import read
-
-Finding = Literal["noise only", "structure removed", "noise left", "nothing removed"]
 
 RADIUS = 8
 _EDGES = np.linspace(-6, 6, 49)
 _SAMPLE_PIXELS = 2**20
-# Blurs under which removed structure adds up and noise averages out.
-_BLURS = (0.0, 1.0, 2.0, 4.0)
-# An estimated model can be this much too low. A good denoiser removes less than the noise.
-_ALLOWED_POWER = 1.2
-_LEAST_POWER = 0.45
-# Blurred pure noise exceeds this many standard deviations at one pixel in 1.7 million.
-_STANDS_OUT = 5.0
+_LEVELS = 2**12
+_CHANCE = 5
+_NO_NOISE = (
+    "Nothing was removed: there is no noise. "
+    "If the image should have some, it was compressed, deconvolved or already denoised."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,15 +90,54 @@ def examine(result: Result, axes: str | None = None) -> tuple[Evidence, ...]:
     >>> round(evidence.power)
     1
     """
-    layout = result.fitted.layout(result.image.shape, axes)
-    planes: list[list[tuple[Floats, Floats]]] = [[] for _ in result.noise]
+    return examine_sample(result, axes, _SAMPLE_PIXELS, None)
+
+
+def examine_sample(
+    result: Result, axes: str | None, pixels: int, measured: Sequence[NoiseModel] | None
+) -> tuple[Evidence, ...]:
+    """`examine` on so many pixels. The noise is measured afresh unless it is given."""
+    fitted, recipe = result.fitted, result.recipe
+    layout = fitted.layout(result.image.shape, axes)
+    if measured is None:
+        camera = recipe.camera.open() if recipe.camera else None
+        found = measure_layout(result.source, layout, camera, recipe.seed)
+        measured = [own.model for own in found]
+    sampled: list[list[tuple[Any, Any, Position]]] = [[] for _ in result.noise]
     for frame in layout.channel_frames():
-        for box in choose_crops(layout, frame, (), 1, _SAMPLE_PIXELS, result.recipe.seed):
-            arrays = read(result.source, box), read(result.image, box)
-            for channel, at, pair in planes_of(layout, box, *arrays):
-                source, denoised = (result.noise[channel].evened(own, at) for own in pair)
-                planes[channel].append((source, denoised))
-    return tuple(map(_examine, planes, result.noise))
+        for box in choose_crops(layout, frame, (), 1, pixels, recipe.seed):
+            arrays = (read(own, box, exact=True) for own in (result.source, result.image))
+            for channel, at, (source, denoised) in planes_of(layout, box, *arrays):
+                sampled[channel].append((source, denoised, at))
+    return tuple(map(partial(examine_channel, fitted), range(len(sampled)), sampled, measured))
+
+
+def examine_channel(
+    fitted: Fitted, channel: int, planes: Sequence[tuple[Any, Any, Position]], measured: NoiseModel
+) -> Evidence:
+    """The evidence in some raw and denoised planes."""
+    correction = fitted.correction(channel)
+    model, strength = fitted.noise[channel].shifted(-correction.origin), fitted.recipe.strength
+    pairs = [(*comparable(correction, *own, strength), own[2]) for own in planes]
+    evidence = _examine(pairs, model)
+    raws = [(Correction(origin=correction.origin).apply(raw, at), at) for raw, _, at in planes]
+    levels = pairs[0][1].ravel()[:: pairs[0][1].size // _LEVELS + 1]
+    measured = measured.shifted(-correction.origin)
+    if words := why_not_raw(raws, measured):
+        return replace(evidence, finding="not raw", verdict=words)
+    if words := why_wrong(model, measured, levels[np.isfinite(levels)]):
+        return replace(evidence, finding="wrong noise", verdict=words)
+    return evidence
+
+
+def comparable(
+    correction: Correction, raw: Any, denoised: Any, at: Position, strength: float
+) -> tuple[Floats, Floats]:
+    """A plane and its result at full strength, as the method saw them."""
+    is_kept = raw == denoised
+    denoised = blended(raw, denoised, 1 / strength) if 0 < strength < 1 else denoised
+    source = correction.apply(raw, at)
+    return source, np.where(is_kept, source, correction.of_result(denoised, at))
 
 
 def examine_planes(source: ArrayLike, denoised: ArrayLike, model: NoiseModel) -> Evidence:
@@ -102,7 +145,8 @@ def examine_planes(source: ArrayLike, denoised: ArrayLike, model: NoiseModel) ->
     source, denoised = np.asarray(source, np.float32), np.asarray(denoised, np.float32)
     if source.shape != denoised.shape or source.ndim < 2 or not source.size:
         raise ValueError(f"Need two images of one shape; got {source.shape} and {denoised.shape}.")
-    return _examine([(source[i], denoised[i]) for i in np.ndindex(source.shape[:-2])], model)
+    planes = enumerate(np.ndindex(source.shape[:-2]))
+    return _examine([(source[i], denoised[i], Position(n)) for n, i in planes], model)
 
 
 def _sigma(model: NoiseModel, levels: Floats) -> Any:
@@ -111,72 +155,47 @@ def _sigma(model: NoiseModel, levels: Floats) -> Any:
     return np.sqrt(np.maximum(model.variance(levels), floor or np.finfo(np.float64).tiny))
 
 
-def _examine(planes: Sequence[tuple[Floats, Floats]], model: NoiseModel) -> Evidence:
-    rng = np.random.default_rng(0)
-    found, pure, masks = [], [], []
-    for source, denoised in planes if not model.is_noiseless else ():
+def _examine(pairs: Sequence[tuple[Floats, Floats, Position]], model: NoiseModel) -> Evidence:
+    rng, planes, light = np.random.default_rng(0), [], np.zeros(3)
+    for source, denoised, at in pairs if not model.is_noiseless else ():
         # Padding, saturation and gaps are left as they are, and say nothing either way.
         changed = np.isfinite(source) & np.isfinite(denoised) & (source != denoised)
         levels = np.where(changed, denoised, np.float32(0))
         # Noise left in the levels would shrink positive residuals more than negative ones.
         weight = ndimage.gaussian_filter(changed, 1.5, output=np.float32)
-        scale = changed / _sigma(model, ndimage.gaussian_filter(levels, 1.5) / (weight + 1e-30))
-        found.append((np.where(changed, source, 0) - levels) * scale)
-        pure.append(noise_at(model, levels, rng) * scale)
-        masks.append(changed)
-    count = sum(int(mask.sum()) for mask in masks)
+        smooth = ndimage.gaussian_filter(levels, 1.5) / (weight + 1e-30)
+        sigma, residual = _sigma(model, smooth), np.where(changed, source, 0) - levels
+        scaled = (
+            own * (changed / sigma)
+            for own in (residual, noise_at(model, levels, rng), levels - smooth)
+        )
+        found, pure, details = (own.astype(np.float32) for own in scaled)
+        planes.append(Plane(found, pure, details, changed, at))
+        light += (
+            residual.sum(dtype=float),
+            np.abs(levels).sum(dtype=float),
+            (changed * sigma**2).sum(),
+        )
+    count = sum(int(own.changed.sum()) for own in planes)
     if not count:
-        verdict = "Nothing was removed" + (": there is no noise." if model.is_noiseless else ".")
+        verdict = _NO_NOISE if model.is_noiseless else "Nothing was removed."
         empty, lags = np.zeros(_EDGES.size - 1), model.autocorrelation(RADIUS)
         return Evidence("nothing removed", verdict, 0, _EDGES, empty, empty, 0 * lags, lags)
 
     histogram, noise_histogram = (
-        sum(np.histogram(plane[mask], _EDGES)[0] for plane, mask in zip(group, masks, strict=True))
+        sum(np.histogram(getattr(own, name)[own.changed], _EDGES)[0] for own in planes)
         / (count * np.diff(_EDGES))
-        for group in (found, pure)
+        for name in ("residual", "pure")
     )
+    lost, total, variance = light
+    is_lost = lost**2 > _CHANCE**2 * variance * np.abs(model.autocorrelation(RADIUS)).sum()
     return Evidence(
-        *_judge(found, pure, count, model),
+        *judge(planes, model, is_lost * lost / (total + 1e-300)),
         _EDGES,
         histogram,
         noise_histogram,
-        _autocorrelation(found),
+        _autocorrelation([own.residual for own in planes]),
         model.autocorrelation(RADIUS),
-    )
-
-
-def _judge(
-    found: list[Floats], pure: list[Floats], count: int, model: NoiseModel
-) -> tuple[Finding, str, float]:
-    """Compare with pure noise at several scales, overall and at the pixels that stand out."""
-    ratios, everywhere, in_places = [], False, False
-    for blur in _BLURS:
-        seen, noise = (
-            np.concatenate([ndimage.gaussian_filter(plane, blur).ravel() for plane in group]) ** 2
-            for group in (found, pure)
-        )
-        area = 2 * np.pi * blur**2 + float(np.square(model.autocorrelation(3)).sum())
-        # Offsets of whole lines are few, and a blur leaves them more of the power.
-        stripes = (model.row_share + model.column_share) * area**0.5
-        chance = area / count + min(stripes, 1) ** 2 * (area / count) ** 0.5
-        ratios.append(float(seen.sum() / (noise.sum() + 1e-30)))
-        everywhere |= ratios[-1] > _ALLOWED_POWER * np.exp(6 * np.sqrt(chance))
-        # Photomultipliers' pulses vary in height, so single pixels have heavier tails than drawn.
-        if blur or model.sigma > 5 * model.gain:
-            limit = _STANDS_OUT**2 * _ALLOWED_POWER * noise[noise > 0].mean()
-            in_places |= (seen > limit).sum() > 10 * (noise > limit).sum() + max(area, 3e-4 * count)
-    power = ratios[0]
-    if everywhere or in_places:
-        how = f"up to {max(ratios):.1f} times the noise" if everywhere else "in places"
-        advice = "Look at the residual, and smooth less."
-        return "structure removed", f"Structure was removed too ({how}). {advice}", power
-    removed = f"{min(power, 1):.0%} of its variance"
-    if power < _LEAST_POWER:
-        return "noise left", f"Structure was kept, but so was noise: only {removed} is gone.", power
-    return (
-        "noise only",
-        f"Structure was kept: what was removed looks like noise ({removed}).",
-        power,
     )
 
 

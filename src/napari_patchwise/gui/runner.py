@@ -30,6 +30,8 @@ _TONES = {
     "nothing removed": None,
     "noise only": "good",
     "noise left": None,
+    "not raw": "warning",
+    "wrong noise": "warning",
     "structure removed": "warning",
 }
 

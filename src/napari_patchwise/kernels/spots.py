@@ -1,93 +1,134 @@
-"""Find lone spots, and give them back the light that denoising took.
+"""Add the spots that are left in a residual: their posterior mean, if spots are rare.
 
-A lone spot has no similar patches, so its group pulls it toward the background. It is found in
-the noisy plane, as a blurred pixel that stands far out from an even ring around it.
+A lone spot has no similar patches, so its group pulls it toward the background. A matched filter
+of each width gives the likelihood that a Gaussian spot is centred on a pixel. Nearby pixels and
+all widths compete for one spot, and each adds its Gaussian with its posterior probability.
 """
 
 import numpy as np
 
-from napari_patchwise.core.arrays import Floats, Ints
+from napari_patchwise.core.arrays import Floats
 from napari_patchwise.kernels.jit import helper, inlined, kernel
 
-BLUR = (np.array([1, 6, 15, 20, 15, 6, 1]) / 64).astype(np.float32)
-_ANGLES = np.arange(16) * np.pi / 8
-RING = np.round(5.4 * np.c_[np.sin(_ANGLES), np.cos(_ANGLES)]).astype(np.int64)
-_TAPS, _EVENLY = np.arange(7), np.full(16, 1 / 16, np.float32)
-_SOFTEN = np.array([1, 4, 6, 4, 1], np.float32) / 16
-_WINDOW = np.clip(2 - np.hypot(*np.mgrid[-4:5, -4:5]) / 2.5, 0, 1).astype(np.float32)
-NOISY_MARGIN = 3 + 5 + 4
-"""The radii of the blur, the ring and the window."""
-RESIDUAL_MARGIN = 2
-# A spot starts to count at this many σ, and at this many times the ring's own scatter.
-_FAINTEST, _RAMP = np.float32(4.5), np.float32(1.5)
+WIDTHS = np.array([0.8, 1.4, 2.4], np.float32)
+RADII = np.array([2, 4, 6])
+RADIUS, RIVALS = 6, 2
+MARGIN = 2 * RADIUS + RIVALS
+_DISTANCES = np.arange(-RADIUS, RADIUS + 1)
+PROFILES = np.exp(-((_DISTANCES / WIDTHS[:, None]) ** 2) / 2) * (abs(_DISTANCES) <= RADII[:, None])
+PROFILES = PROFILES.astype(np.float32)
+TAPS = PROFILES / PROFILES.sum(axis=1, keepdims=True)
+CELL = 4
+"""The side of the cells in which the noise's variance is given."""
+
+# These were chosen together on simulated spots, photographs and real microscope frames.
+EVEN_ODDS = np.array([4.5, 4.1, 4.9], np.float32)
+"""The height in σ, for each width, at which a spot on a pixel is as likely as none."""
+FAINTEST = np.float32(2.8)
+SLOPE = np.float32(0.3)
+"""Of the log odds in the squared height. It is under the likelihood's 1/2, so spots fade slowly."""
+CREDIT = np.float32(0.7)
+"""What the estimate kept of a spot counts as evidence too, up to this share of the residual's."""
+SKEW = np.float32(0.5)
+"""Of a filter of width 1 on rare photons, times their σ: a few together are no spot."""
+_MOST_LOG_ODDS = np.float32(60)
 
 
 @kernel
-def mark_spots(noisy: Floats, sigma: float) -> Floats:
-    """Weights from 0 to 1 around each spot, for the plane `noisy` within its margin.
+def matched_filters(residual: Floats) -> Floats:
+    """(Z, Y, X) planes as (Z, widths, Y, X). The outer `RADIUS` pixels are not valid."""
+    depth, height, width = residual.shape
+    out = np.zeros((depth, len(TAPS), height, width), np.float32)
+    line = np.zeros(width, np.float32)
+    for z in range(depth):
+        flat = residual[z].reshape(-1)
+        for size in range(len(TAPS)):
+            radius = RADII[size]
+            taps = TAPS[size, RADIUS - radius : RADIUS + radius + 1]
+            for y in range(RADIUS, height - RADIUS):
+                _combine(flat[(y - radius) * width :], width, taps, line)
+                _combine(line, 1, taps, out[z, size, y, radius : width - radius])
+    return out
 
-    `sigma` is the noise of a spot's height.
+
+@kernel
+def spots_in(
+    filtered: Floats, estimate: Floats, variances: Floats, top: int, left: int, sigmas: Floats
+) -> Floats:
+    """The spots of the middle one of some `matched_filters`. Valid within the `MARGIN`.
+
+    `variances` has the noise's in cells, the first of which lacks `top` rows and `left` columns.
+    `sigmas` is the noise of each filter at variance 1, in one plane and in the sum of all.
     """
-    height, width = noisy.shape
-    weights = _spot_weights(_blurred(noisy), np.float32(sigma))
-    return weights[8 : 8 + height - 2 * NOISY_MARGIN, 8 : 8 + width - 2 * NOISY_MARGIN]
-
-
-@kernel
-def restore_spots(weights: Floats, residual: Floats, estimate: Floats) -> None:
-    """Add the softened `residual`, which reaches further by its margin, times `weights`."""
+    odds = _odds(filtered, estimate, variances, top, left, sigmas)
     height, width = estimate.shape
-    side = len(residual) - height + 1  # were it a constant, every pixel would get the sum
-    for y in range(height):
-        row = weights[y]
-        for x in range(width):
-            if row[x] > 0:
-                light = np.float32(0)
-                for dy in range(side):
-                    for dx in range(5):
-                        light += _SOFTEN[dy] * _SOFTEN[dx] * residual[y + dy, x + dx]
-                estimate[y, x] += row[x] * light
-
-
-@helper
-def _blurred(plane: Floats) -> Floats:
-    height, pitch = plane.shape
-    down = np.zeros((height - 6, pitch), np.float32)
-    out = np.zeros_like(down)
-    _combine(plane.reshape(-1), _TAPS * pitch, BLUR, down.reshape(-1))
-    _combine(down.reshape(-1), _TAPS, BLUR, out.reshape(-1)[:-6])
+    out, edge = np.zeros((height, width), np.float32), RADIUS + RIVALS
+    for y in range(edge, height - edge):
+        for x in range(edge, width - edge):
+            if odds[-1, y, x] == 0:
+                continue
+            rivals = np.float32(1)
+            for row in range(y - RIVALS, y + RIVALS + 1):
+                for column in range(x - RIVALS, x + RIVALS + 1):
+                    rivals += odds[-1, row, column]
+            for size in range(len(TAPS)):
+                # A Gaussian's matched filter gives half its height.
+                peak = 2 * filtered[len(filtered) // 2, size, y, x] * odds[size, y, x] / rivals
+                radius = RADII[size] if peak else -1
+                for dy in range(-radius, radius + 1):
+                    factor = np.float32(peak * PROFILES[size, RADIUS + dy])
+                    for dx in range(-radius, radius + 1):
+                        out[y + dy, x + dx] += factor * PROFILES[size, RADIUS + dx]
     return out
 
 
 @helper
-def _spot_weights(smooth: Floats, sigma: np.float32) -> Floats:
-    """From 0 to 1, in rows as long as the noisy plane's."""
-    height, pitch = smooth.shape[0] - 10, smooth.shape[1]
-    weights = np.zeros((height + 8, pitch), np.float32)
-    flat, ring = smooth.reshape(-1), (RING[:, 0] + 5) * pitch + RING[:, 1] + 5
-    around = np.zeros(pitch - 16, np.float32)
-    for y in range(height):
-        rows, centres = flat[y * pitch :], smooth[y + 5, 5:]
-        _combine(rows, ring, _EVENLY, around)
-        for x in range(around.size):
-            rise = abs(centres[x] - around[x])
-            if rise <= _FAINTEST * sigma:
-                continue
-            scatter = np.float32(0)
-            for point in range(16):
-                scatter += abs(rows[np.uint64(x + ring[point])] - around[x])
-            weight = min((rise / max(sigma, scatter / 16) - _FAINTEST) / _RAMP, 1)
-            for dy in range(9 if weight > 0 else 0):
-                for dx in range(9):
-                    weights[y + dy, x + dx] = max(weights[y + dy, x + dx], weight * _WINDOW[dy, dx])
-    return weights
+def _odds(
+    filtered: Floats, estimate: Floats, variances: Floats, top: int, left: int, sigmas: Floats
+) -> Floats:
+    """For each width, and last for all together."""
+    (height, width), middle = estimate.shape, len(filtered) // 2
+    odds = np.zeros((len(TAPS) + 1, height, width), np.float32)
+    scales, heights = np.zeros(width, np.float32), np.zeros(width, np.float32)
+    for y in range(RADIUS, height - RADIUS):
+        cells = variances[(y + top) // CELL]
+        if y == RADIUS or (y + top) % CELL == 0:
+            for x in range(width):
+                scales[x] = 1 / np.sqrt(cells[(x + left) // CELL])
+        for size in range(len(TAPS)):
+            own, unit, ring = filtered[middle, size, y], 1 / sigmas[0, size], RADII[size]
+            for x in range(width):
+                heights[x] = own[x] * scales[x] * unit
+            for x in range(width if middle else 0):
+                total = own[x] + filtered[0, size, y, x] + filtered[2, size, y, x]
+                total *= scales[x] / sigmas[1, size]
+                heights[x] = total if abs(total) > abs(heights[x]) else heights[x]
+            for x in range(RADIUS, width - RADIUS):
+                if abs(heights[x]) * (1 + CREDIT) <= FAINTEST:
+                    continue
+                sign, rise = np.sign(heights[x]), np.float32(np.inf)
+                # A ridge or an edge rises along one of these directions at most.
+                aslant = (3 * ring + 2) // 4
+                for dy, dx in ((ring, 0), (0, ring), (aslant, aslant), (aslant, -aslant)):
+                    ends = estimate[y + dy, x + dx] + estimate[y - dy, x - dx]
+                    rise = min(rise, sign * (estimate[y, x] - ends / 2))
+                z = abs(heights[x])
+                z += min(max(rise * scales[x] * unit / 2, 0), CREDIT * z)
+                skew = SKEW * max(scales[x] - 1 / scales[x], 0) / WIDTHS[size]
+                z = 2 * z / (1 + np.sqrt(1 + skew * z)) - (sign < 0)  # dark spots are rarer
+                if z > FAINTEST:
+                    exponent = min((z * z - EVEN_ODDS[size] ** 2) * SLOPE, _MOST_LOG_ODDS)
+                    least = np.exp((FAINTEST**2 - EVEN_ODDS[size] ** 2) * SLOPE)
+                    odds[size, y, x] = (np.exp(exponent) - least) / WIDTHS[size] ** 2
+                    odds[-1, y, x] += odds[size, y, x]
+    return odds
 
 
 @inlined
-def _combine(values: Floats, offsets: Ints, factors: Floats, out: Floats) -> None:
+def _combine(values: Floats, step: int, factors: Floats, out: Floats) -> None:
     for at in range(out.size):
         out[at] = 0
-    for tap in range(len(offsets)):
-        shifted, factor = values[offsets[tap] :], factors[tap]
+    for tap in range(len(factors)):
+        shifted, factor = values[tap * step :], factors[tap]
         for at in range(out.size):
             out[at] += factor * shifted[at]

@@ -136,6 +136,11 @@ class Method(BaseModel):
         """Whether tiles come with noise of unit variance, and not in image units."""
         return True
 
+    @property
+    def keeps_light(self) -> bool:
+        """Whether the estimate has the input's local sums. If not, the pipeline restores them."""
+        return not self.needs_vst
+
     @abstractmethod
     def resolve(self, scene: Scene) -> Self:
         """Return these settings with the automatic ones chosen. The rest need resolved ones."""

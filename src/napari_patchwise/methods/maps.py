@@ -17,6 +17,8 @@ class Map(NamedTuple):
     """Ends the name of its layer, if `name` is not to."""
     has_samples: bool = False
     """Whether each colour sample has its own value. Joined channels always keep their axis."""
+    is_total: bool = False
+    """Whether a σ is the result's whole error, and so includes noise that is left on request."""
 
     def axes(self, of_image: str) -> str:
         return of_image if self.has_samples else of_image.replace("S", "")

@@ -51,7 +51,9 @@ class PACBayes(Method):
     title: ClassVar[str] = "PAC-Bayes"
     command: ClassVar[str] = "pacbayes"
     citation: ClassVar[str] = LE_PENNEC_SALMON
-    possible_maps: ClassVar[tuple[Map, ...]] = (Map("error", "sigma", "float32"),)
+    possible_maps: ClassVar[tuple[Map, ...]] = (
+        Map("error", "sigma", "float32", "Monte Carlo error"),
+    )
 
     prior: Literal["student", "gaussian-mixture"] = "student"
     """The prior that keeps most weights near zero."""

@@ -20,7 +20,7 @@ class NoiseField(BaseModel):
     """The image is ``scale * even + offset``, where ``even`` follows the noise model.
 
     That is so after flat-field or bleach correction, and after a background was subtracted. The
-    scales of plane and place multiply, and their offsets add.
+    scale and offset of the place apply first, and then those of the plane.
 
     Parameters
     ----------
@@ -60,6 +60,23 @@ class NoiseField(BaseModel):
                 raise ValueError("scales and offsets must be rectangular tables.")
         return self
 
+    def describe(self) -> str:
+        """How the noise differs, in plain words."""
+        by_place = (
+            len(self.scales) * len(self.scales[0]) * len(self.offsets) * len(self.offsets[0]) > 1
+        )
+        ways = ["plane to plane"] * bool(self.plane_scales or self.plane_offsets) + [
+            "place to place"
+        ] * by_place
+        return f"It differs from {' and from '.join(ways)}." if ways else "It is rescaled."
+
+    def covers(self, planes: int, plane: tuple[int, ...]) -> bool:
+        """Whether it has the size of a channel with so many planes of this shape."""
+        cells = tuple(-(-length // self.cell) for length in plane)
+        return {len(self.plane_scales), len(self.plane_offsets)} <= {0, planes} and all(
+            np.shape(table) in ((1, 1), cells) for table in (self.scales, self.offsets)
+        )
+
     def line(self, at: Position, shape: tuple[int, ...]) -> tuple[Floats, Floats]:
         """The scale and the offset of each pixel of a (Y, X) array."""
         for listed in (self.plane_scales, self.plane_offsets):
@@ -69,7 +86,7 @@ class NoiseField(BaseModel):
         offset = self.plane_offsets[at.plane] if self.plane_offsets else 0
         return (
             self._interpolated(self.scales, at, shape) * np.float32(scale),
-            self._interpolated(self.offsets, at, shape) + np.float32(offset),
+            self._interpolated(self.offsets, at, shape) * np.float32(scale) + np.float32(offset),
         )
 
     def _interpolated(

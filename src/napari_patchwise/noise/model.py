@@ -30,6 +30,12 @@ class NoiseModel(BaseModel):
         The intensity at which `sigma` is quoted.
     correlation, row_share, column_share
         The correlation of near pixels, and the shares of the variance that are stripes.
+    plane_correlation
+        Of planes 1, 2 and more apart along Z, as after interpolation.
+    waves
+        The (Y, X) frequencies of periodic interference, in cycles a pixel.
+    fixed_share
+        The variance of a camera's fixed pattern, over the noise's.
     field
         A `NoiseField`, if the noise differs by plane or by place.
 
@@ -72,13 +78,20 @@ class NoiseModel(BaseModel):
     """The share of ``sigma**2`` that is a random offset of each row."""
     column_share: float = Field(default=0.0, ge=0, lt=1)
     """The share of ``sigma**2`` that is a random offset of each column."""
+    plane_correlation: tuple[float, ...] = ()
+    """Correlation of planes 1, 2 and more apart along Z."""
+    waves: tuple[tuple[float, float], ...] = ()
+    """The (Y, X) frequencies of interference. It is subtracted, and is no part of the variance."""
+    fixed_share: float = Field(default=0.0, ge=0, lt=1)
+    """The variance of a pattern that is the same in every frame, over the noise's."""
     field: NoiseField | None = None
     """How the noise differs by plane and by place, if it does."""
 
     @model_serializer(mode="wrap")
-    def _without_empty_field(self, serialize: Any) -> Any:
+    def _without_empty_fields(self, serialize: Any) -> Any:
         """Digests of stored fits must not change."""
-        return {name: own for name, own in serialize(self).items() if name != "field" or own}
+        rare = ("plane_correlation", "waves", "fixed_share", "field")
+        return {name: own for name, own in serialize(self).items() if own or name not in rare}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -96,6 +109,11 @@ class NoiseModel(BaseModel):
                 "No noise has this correlation: its power spectrum is negative somewhere. "
                 "Lower the values, or list more distant pixels too."
             )
+        lags = np.arange(1, len(self.plane_correlation) + 1)
+        if (
+            np.cos(2 * np.pi * np.outer(_CHECKED, lags)) @ self.plane_correlation
+        ).min() < -0.5 - 1e-6:
+            raise ValueError("No noise has this plane_correlation. Lower its values.")
         return self
 
     @classmethod
@@ -122,6 +140,14 @@ class NoiseModel(BaseModel):
         levels, variances = np.array(self.curve or [(self.offset, self.read_noise**2)]).T
         return np.interp(level, levels, variances) + self.gain * np.maximum(level - levels[-1], 0)
 
+    def variance_line(self) -> NDArray[np.float64]:
+        """The variance roughly, for kernels: a slope, an intercept, and a floor above 0."""
+        (start, least), slope = (self.offset, self.read_noise**2), self.gain
+        if self.curve:
+            (start, least), (top, most) = self.curve[0], max(self.curve, key=lambda own: own[1])
+            slope = (most - least) / (top - start) if top > start else 0
+        return np.array([slope, least - slope * start, max(least, 1e-4 * self.sigma**2)])
+
     def evened(self, plane: NDArray[Any], at: Position) -> NDArray[Any]:
         """A (Y, X) array without the field, so that its noise is the same everywhere."""
         if self.field is None:
@@ -143,8 +169,13 @@ class NoiseModel(BaseModel):
     def is_white(self) -> bool:
         """Whether each pixel's noise is independent of the others'."""
         return bool(np.count_nonzero(self.correlation) == 1) and not (
-            self.row_share or self.column_share
+            self.row_share or self.column_share or self.plane_correlation
         )
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the noise is correlated along both Y and X."""
+        return min(np.shape(self.correlation)) > 1
 
     def scaled(self, factor: float) -> Self:
         """The same noise with its standard deviation multiplied by ``factor``."""
@@ -153,6 +184,20 @@ class NoiseModel(BaseModel):
             read_noise=self.read_noise * factor,
             curve=[(level, variance * factor**2) for level, variance in self.curve if factor],
             typical_level=self._quoted_level if self.gain else self.typical_level,
+        )
+
+    def shifted(self, added: float) -> Self:
+        """The noise of the image plus a constant."""
+        if not added:
+            return self
+        if self.field:
+            raise ValueError(
+                "A noise field cannot go with so large an offset. Subtract that first."
+            )
+        return self.replace(
+            offset=self.offset + added * bool(self.gain),
+            curve=[(level + added, variance) for level, variance in self.curve],
+            typical_level=None if self.typical_level is None else self.typical_level + added,
         )
 
     def replace(self, **fields: Any) -> Self:
@@ -191,8 +236,16 @@ class NoiseModel(BaseModel):
             words = f"Photon noise with a gain of {_figure(self.gain)} counts a photon: {size}."
         else:
             words = f"Gaussian noise: σ = {_figure(self.sigma)} at every intensity."
+        if self.field:
+            words += f" {self.field.describe()}"
+        for wave in self.waves:
+            words += (
+                f" Interference with a period of {1 / np.hypot(*wave):.3g} pixels is subtracted."
+            )
         if self.is_white:
             return f"{words} Pixels are independent."
+        if self.plane_correlation:
+            words += f" Planes correlate at {self.plane_correlation[0]:.2f}."
         table = np.pad(np.array(self.correlation), (0, 1))
         if np.count_nonzero(table) > 1:
             words += (

@@ -57,6 +57,13 @@ class Stabiliser:
         restore(estimate.reshape(-1), pieces, shifts, darkest, reach, out.reshape(-1))
         return out
 
+    def step(self, values: Floats) -> Doubles:
+        """The change in image units that one stabilised unit makes, at these intensities."""
+        if self._is_linear:
+            return np.full(values.shape, self._sigma, float)
+        start, _, sigma, slope = self._pieces[:, np.searchsorted(self._pieces[0, 1:], values)]
+        return np.sqrt(np.abs(sigma * (sigma + slope * (values - start))))
+
     def remaining_variance(self, stabilised_level: ArrayLike) -> Doubles:
         """The variance of ``forward(y)`` where its mean is the given level."""
         if self._is_linear:

@@ -7,11 +7,13 @@ import numpy as np
 from napari_patchwise.core.progress import Progress
 from napari_patchwise.core.team import Team
 from napari_patchwise.methods import Method
+from napari_patchwise.noise.camera import Camera
 from napari_patchwise.pipeline.fitted import Fitted, Recipe, Result
 from napari_patchwise.pipeline.fitting import fit_share
 from napari_patchwise.pipeline.measure import (
     Noise,
 )
+from napari_patchwise.pipeline.settings import HotPixels
 from napari_patchwise.pipeline.source import Image, checked_image
 from napari_patchwise.pipeline.tiling import check_tile
 
@@ -24,6 +26,9 @@ def denoise(
     spacing: Mapping[str, float] | None = None,
     span: str | None = None,
     noise: Noise = None,
+    camera: Camera | None = None,
+    hot_pixels: HotPixels = "keep",
+    strength: float = 1,
     tile: int | None = None,
     workers: int | None = None,
     seed: int = 0,
@@ -35,7 +40,7 @@ def denoise(
     ----------
     image
         Real values in a numpy, memory-mapped, zarr or dask array, or a pyramid of them. It is
-        never changed. A dask array gives a lazy result.
+        never changed. Masked values count as NaN. A dask array gives a lazy result.
     method
         `Auto()` if not given.
     axes
@@ -49,6 +54,12 @@ def denoise(
     noise
         None to estimate it, the σ of white noise in image units, a `NoiseModel`, or one of these
         for each channel.
+    camera
+        A `Camera`, with the offset, read variance and gain of each pixel.
+    hot_pixels
+        "remove" replaces hot and dead pixels and cosmic rays by their neighbours' mean.
+    strength
+        From 0 to 1: the result is the input plus this share of the change.
     tile
         The side of a tile in pixels. It bounds the working memory and does not change the result.
     workers
@@ -62,7 +73,8 @@ def denoise(
     Returns
     -------
     Result
-        The denoised image as float32, with its residual, maps, noise models and recipe.
+        The denoised image as float32, with its residual, maps, noise models and recipe. It is
+        float64 if its offset is so large that float32 would lose the noise.
 
     Raises
     ------
@@ -80,7 +92,16 @@ def denoise(
     """
     check_tile(tile)
     recipe, layout = Recipe.for_image(
-        image, method, axes=axes, spacing=spacing, span=span, noise=noise, seed=seed
+        image,
+        method,
+        axes=axes,
+        spacing=spacing,
+        span=span,
+        noise=noise,
+        camera=camera,
+        hot_pixels=hot_pixels,
+        strength=strength,
+        seed=seed,
     )
     image, share = checked_image(image), fit_share(recipe.method, layout.shape)
     with Team.start(workers, progress) as team:
@@ -96,6 +117,9 @@ def fit(
     spacing: Mapping[str, float] | None = None,
     span: str | None = None,
     noise: Noise = None,
+    camera: Camera | None = None,
+    hot_pixels: HotPixels = "keep",
+    strength: float = 1,
     tile: int | None = None,
     workers: int | None = None,
     seed: int = 0,
@@ -107,8 +131,10 @@ def fit(
 
     Parameters
     ----------
-    image, method, axes, spacing, span, noise, tile, workers, seed, progress
+    image, method, axes, spacing, span, noise, camera, hot_pixels, strength, tile, workers, seed
         As for `denoise`.
+    progress
+        Likewise.
 
     Returns
     -------
@@ -131,7 +157,16 @@ def fit(
     """
     check_tile(tile)
     recipe, layout = Recipe.for_image(
-        image, method, axes=axes, spacing=spacing, span=span, noise=noise, seed=seed
+        image,
+        method,
+        axes=axes,
+        spacing=spacing,
+        span=span,
+        noise=noise,
+        camera=camera,
+        hot_pixels=hot_pixels,
+        strength=strength,
+        seed=seed,
     )
     with Team.start(workers, progress) as team:
         return Fitted.of(recipe, checked_image(image), layout, team)

@@ -27,7 +27,7 @@ def read_tile(
 ) -> tuple[NDArray[Any], Place]:
     """The raw values of a tile, and their place. Several 2D frames become its planes."""
     boxes = [layout.box_of(frame, held) for frame in frames]
-    raws = [layout.as_tile(read(image, box, compact=True)) for box in boxes]
+    raws = [layout.as_tile(read(image, box, exact=True)) for box in boxes]
     planes = np.concatenate([layout.as_tile(layout.plane_numbers(box))[0] for box in boxes])
     raw = raws[0] if len(raws) == 1 else np.concatenate(raws, axis=1)
     box, extent = (_stacked(own, len(frames)) for own in (held, layout.extent))
@@ -86,7 +86,7 @@ def denoise_unfaded(
     # All samples are computed together, so a region's share of them is cut out at the end.
     samples = layout.per_axis((0,) * len(layout.span_axes), 0, layout.samples)
     whole = region.grown(samples).within(Box.of(layout.shape))
-    out = np.empty(whole.shape, np.float32)
+    out = np.empty(whole.shape, tiling.dtype)
     maps = {own.name: np.empty(own.shape(whole.shape, layout.axes), own.dtype) for own in declared}
     lacked = {
         own.name: [at for at, axis in enumerate(layout.axes) if axis not in own.axes(layout.axes)]
@@ -106,7 +106,7 @@ def denoise_unfaded(
         )
         if given != box:
             tail = _tail_box(tiling, frames[0], box)
-            tails[tail] = np.empty(tail.shape, np.float32)
+            tails[tail] = np.empty(tail.shape, tiling.dtype)
             layout.as_tile(tails[tail])[...] = estimate.values[:, box.shape[0] :]
         box, count = box.within(layout.spanned(region)), 0
         for index, frame in enumerate(frames):

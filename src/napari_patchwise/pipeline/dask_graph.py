@@ -93,7 +93,7 @@ def denoise_lazily(image: da.Array, tiling: Tiling, key: str) -> tuple[da.Array,
 
     declared = tiling.fits[0].method.maps
     maps = {own.name: part(own.name, own.dtype, own.axes(axes)) for own in declared}
-    return part("image", np.float32, axes), maps
+    return part("image", tiling.dtype, axes), maps
 
 
 def _denoise(

@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
+from pydantic import ValidationError
 
 from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box
 from napari_patchwise.core.digest import digest
+from napari_patchwise.core.errors import explain
 from napari_patchwise.core.progress import Progress
 from napari_patchwise.core.team import Team
 from napari_patchwise.methods import METHODS, Method
@@ -22,12 +24,18 @@ from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.pipeline.apply import denoise_region, read_tile
 from napari_patchwise.pipeline.axes import Layout, channel_order, span_within
 from napari_patchwise.pipeline.channel_fit import ChannelFit
+from napari_patchwise.pipeline.correction import Correction
 from napari_patchwise.pipeline.fit_file import load_fit, save_fit
 from napari_patchwise.pipeline.fitting import fit_channels
-from napari_patchwise.pipeline.measure import checked_noise, checked_seed, noise_of_channels
+from napari_patchwise.pipeline.measure import (
+    checked_camera,
+    checked_noise,
+    checked_seed,
+    noise_of_channels,
+)
 from napari_patchwise.pipeline.mixture_view import MixtureView
 from napari_patchwise.pipeline.recipe_file import load_recipe, save_recipe
-from napari_patchwise.pipeline.settings import Resolved, Settings
+from napari_patchwise.pipeline.settings import CameraReference, Resolved, Settings
 from napari_patchwise.pipeline.source import (
     Image,
     axes_of,
@@ -37,14 +45,18 @@ from napari_patchwise.pipeline.source import (
 )
 from napari_patchwise.pipeline.tiling import Tiling, check_tile
 
+OPTIONS = ("axes", "span", "spacing", "noise", "camera", "hot_pixels", "strength", "seed")
+
 
 class Recipe(Settings):
     """The settings of a run, complete enough to repeat it.
 
     Parameters
     ----------
-    method, axes, span, spacing, noise, seed
+    method, axes, span, spacing, noise, hot_pixels, strength, seed
         As for `denoise`.
+    camera
+        A `Camera` or its file. The recipe keeps a reference to the file.
     channel_names
         The channels that `noise` is listed for. Files are matched to them by name.
     resolved
@@ -80,14 +92,14 @@ class Recipe(Settings):
         axes = Layout.of(shape, axes_of(image, options["axes"])).axes
         spacing = spacing_of(image, axes, options["spacing"])
         layout = Layout.of(shape, axes, options["span"], spacing, method=method)
-        recipe = cls(
-            method=method,
-            axes=axes,
-            span=layout.span,
-            spacing=layout.spacing or None,
-            noise=checked_noise(options["noise"]),
-            seed=checked_seed(options["seed"]),
-        )
+        options |= {"axes": axes, "span": layout.span, "spacing": layout.spacing or None}
+        options |= {"noise": checked_noise(options["noise"]), "seed": checked_seed(options["seed"])}
+        if not isinstance(options.get("camera"), CameraReference):
+            checked_camera(options.get("camera"))
+        try:
+            recipe = cls(method=method, **options)
+        except ValidationError as error:
+            raise ValueError(explain(error)) from None
         noise_of_channels(recipe.noise, layout)
         return recipe, layout
 
@@ -118,7 +130,7 @@ class Recipe(Settings):
         ValueError, TypeError
             If the image or an option cannot be used. The message gives the cause and the remedy.
         """
-        own = {name: getattr(self, name) for name in ("axes", "span", "spacing", "noise", "seed")}
+        own = {name: getattr(self, name) for name in OPTIONS}
         if unknown := set(options) - set(own):
             raise TypeError(f"fit has no option {unknown.pop()!r}.")
         check_tile(tile)
@@ -288,9 +300,15 @@ class Fitted:
     def adapted(self, image: Image, axes: str | None, team: Team) -> "Fitted":
         """This fit, unless its patches extend along an axis that the image lacks.
 
-        Then the method is fitted to the image afresh, with this fit's noise.
+        Then the method is fitted to the image afresh, with this fit's noise. What was measured by
+        plane or by pixel is measured again for an image of another size.
         """
         layout, recipe = self.layout(image.shape, axes), self.recipe
+        if recipe.camera:
+            recipe.camera.open().check(layout.extent.shape[-2:])
+        if not all(_suits(fit, layout, recipe) for fit in self.fits):
+            changes = {"axes": layout.axes, "span": layout.span}
+            return self.of(recipe.model_copy(update=changes), image, layout, team)
         noisy = [fit for fit in self.fits if fit.has_noise]
         has_blocks = any(fit.local_blocks(layout.extent, layout.tile_axes) for fit in noisy)
         is_deep = any(fit.halo[0] for fit in noisy)
@@ -299,6 +317,17 @@ class Fitted:
             return self
         changes = {"axes": layout.axes, "span": layout.span}
         return self.of(recipe.model_copy(update=changes), image, layout, team, self.noise)
+
+    def with_strength(self, strength: float) -> "Fitted":
+        """This fit with another strength, which needs no fitting."""
+        recipe = Recipe(**dict(self.recipe) | {"strength": strength})
+        fits = tuple(replace(fit, strength=recipe.strength) for fit in self.fits)
+        return replace(self, recipe=recipe, fits=fits)
+
+    def correction(self, channel: int) -> Correction:
+        """What is done to a channel's raw values before they are stabilised."""
+        fit = self._by_channel[channel]
+        return fit.preprocessor.corrections[fit.channels.index(channel)]
 
     def named(self, channels: Sequence[str]) -> "Fitted":
         """This fit with the names of its channels, by which it then finds them in a file."""
@@ -465,6 +494,22 @@ class Fitted:
         return axes
 
 
+def _suits(fit: ChannelFit, layout: Layout, recipe: Recipe) -> bool:
+    """Whether an image has the planes and the pixels for which a fit measured its noise."""
+    plane = layout.extent.shape[-2:]
+    planes = math.prod(layout.shape) // math.prod(plane) // layout.channel_count
+    given = noise_of_channels(recipe.noise, layout)
+    return all(
+        (
+            given[channel]
+            or not (own.model and own.model.field)
+            or own.model.field.covers(planes, plane)
+        )
+        and (recipe.camera or not own.camera or own.camera.shape == plane)
+        for channel, own in zip(fit.channels, fit.preprocessor.corrections, strict=True)
+    )
+
+
 def _fits_in_memory(layout: Layout) -> bool:
     return 4 * math.prod(layout.shape) <= psutil.virtual_memory().total / 2
 
@@ -503,7 +548,7 @@ class Result:
         """The input minus the image: what was removed."""
         source = self.source if is_lazy(self.source) else np.asarray(self.source[...])
         with np.errstate(invalid="ignore"):  # infinity minus itself
-            return source.astype(np.float32) - self.image
+            return (source.astype(self.image.dtype) - self.image).astype(np.float32, copy=False)
 
     @property
     def noise(self) -> tuple[NoiseModel, ...]:
@@ -530,6 +575,7 @@ def digest_of_fit(fitted: Fitted) -> str:
                 name: hashlib.sha256(array.tobytes()).hexdigest()
                 for name, array in fit.state.items()
             },
+            *(own.digest for own in fit.preprocessor.cameras if own),
         )
         for fit in fitted.fits
     ]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,17 +11,18 @@ from napari_patchwise.core.box import Box
 from napari_patchwise.core.team import Team
 from napari_patchwise.methods.base import Method, Sample, Scene
 from napari_patchwise.methods.common.tile import Tile
-from napari_patchwise.noise.estimate.measure import measure_noise
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.pipeline.apply import read_tile
 from napari_patchwise.pipeline.axes import Frame, Layout
 from napari_patchwise.pipeline.best_blur import best_blur
 from napari_patchwise.pipeline.channel_fit import ChannelFit
-from napari_patchwise.pipeline.measure import noise_of_channels, read_noise_sample
+from napari_patchwise.pipeline.crops import Cropper
+from napari_patchwise.pipeline.measure import noise_of_channels
 from napari_patchwise.pipeline.preprocess import Preprocessor
 from napari_patchwise.pipeline.sampling import choose_crops
 from napari_patchwise.pipeline.settings import Settings
 from napari_patchwise.pipeline.source import Image
+from napari_patchwise.pipeline.survey import survey
 
 MOST_PIXELS_TO_LEARN_FROM = 2**27
 _SAMPLE_PLANES = 8
@@ -46,18 +48,28 @@ def fit_channels(
 
     def fit_together(frame: Frame, team: Team) -> ChannelFit:
         channels, method = layout.channels_of(frame), recipe.method
-        reading, known = team.part(0.1, "Estimating the noise"), [given[c] for c in channels]
-        crops = read_noise_sample(image, layout, frame, recipe.seed, reading.part(0.5), known)
-        models = list(
-            reading.part(0.5).map(
-                lambda c: known[c] or measure_noise(crops[c]).model, range(len(known))
-            )
+        cropper, known = Cropper(image, layout, frame, recipe.seed), [given[c] for c in channels]
+        camera = recipe.camera.open() if recipe.camera else None
+        found = survey(cropper, camera, known, team.part(0.1, "Estimating the noise"))
+        crops = [own.crops for own in found]
+        origins, cameras = zip(
+            *((own.correction.origin, own.correction.camera) for own in found), strict=True
         )
-        if layout.has_alpha:
-            models[-1] = NoiseModel.gaussian(0)
-        preprocessor = Preprocessor.of(models, crops, may_copy="S" in layout.axes)
+        models = [own.correction.model or NoiseModel() for own in found]
+        if layout.tile_axes != "ZYX":
+            models = [
+                own.replace(plane_correlation=()) if own.plane_correlation else own
+                for own in models
+            ]
+        preprocessor = replace(
+            Preprocessor.of(models, crops, may_copy="S" in layout.axes),
+            origins=origins if any(origins) else (),
+            has_noisy_pixels=any(own.has_noisy_pixels for own in found),
+            removes_defects=recipe.hot_pixels == "remove",
+            cameras=cameras if any(cameras) else (),
+        )
         if not preprocessor.noisy_samples:
-            return ChannelFit(channels, preprocessor, method, {})
+            return ChannelFit(channels, preprocessor, method, {}, recipe.strength)
         scene = Scene(
             layout.extent.shape,
             len(preprocessor.noisy_samples),
@@ -70,7 +82,7 @@ def fit_channels(
         method = method.resolve(scene)
         team = team.part(0.9, f"Fitting {method.title}")
         sample = _read_sample(image, layout, frame, preprocessor, method, recipe.seed, team.part(0))
-        return ChannelFit(channels, preprocessor, method, method.fit(sample, team))
+        return ChannelFit(channels, preprocessor, method, method.fit(sample, team), recipe.strength)
 
     return tuple(team.divide(fit_together, layout.channel_frames()))
 

@@ -6,28 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.progress import Progress
 from napari_patchwise.core.team import Team
-from napari_patchwise.noise.estimate.measure import NoiseMeasurement, measure_noise
-from napari_patchwise.noise.field import Position
+from napari_patchwise.noise.camera import Camera
+from napari_patchwise.noise.estimate.measure import NoiseMeasurement
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.pipeline.axes import Frame, Layout
-from napari_patchwise.pipeline.sampling import choose_crops
-from napari_patchwise.pipeline.source import Image, axes_of, checked_image, read
+from napari_patchwise.pipeline.crops import Cropper
+from napari_patchwise.pipeline.source import Image, axes_of, checked_image
+from napari_patchwise.pipeline.survey import survey
 
 Noise = float | NoiseModel | Sequence[float | NoiseModel | None] | None
 """None estimates the noise, and a number is the σ of white noise. Or one for each channel."""
-
-_SAMPLE_PIXELS = 2**20
-_MOST_SAMPLE_VALUES = 2**25  # of all joined channels together
-_SAMPLE_PLANES = 3
 
 
 def estimate_noise(
     image: Image,
     axes: str | None = None,
     *,
+    camera: Camera | None = None,
     seed: int = 0,
     workers: int | None = None,
     progress: Progress | None = None,
@@ -39,7 +36,7 @@ def estimate_noise(
 
     Parameters
     ----------
-    image, axes, seed, workers, progress
+    image, axes, camera, seed, workers, progress
         As for `denoise`.
 
     Returns
@@ -66,7 +63,9 @@ def estimate_noise(
     >>> round(model.sigma)
     10
     """
-    measured = measure_channels(image, axes, seed=seed, workers=workers, progress=progress)
+    measured = measure_channels(
+        image, axes, camera=camera, seed=seed, workers=workers, progress=progress
+    )
     return tuple(measurement.model for measurement in measured)
 
 
@@ -74,6 +73,7 @@ def measure_channels(
     image: Image,
     axes: str | None = None,
     *,
+    camera: Camera | None = None,
     seed: int = 0,
     workers: int | None = None,
     progress: Progress | None = None,
@@ -82,7 +82,7 @@ def measure_channels(
 
     Parameters
     ----------
-    image, axes, seed, workers, progress
+    image, axes, camera, seed, workers, progress
         As for `denoise`.
 
     Returns
@@ -106,53 +106,26 @@ def measure_channels(
     """
     image, axes = checked_image(image), axes_of(image, axes)
     layout, seed = Layout.of(image.shape, axes), checked_seed(seed)
+    return measure_layout(image, layout, checked_camera(camera), seed, workers, progress)
 
+
+def measure_layout(
+    image: Image,
+    layout: Layout,
+    camera: Camera | None,
+    seed: int,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> tuple[NoiseMeasurement, ...]:
     def measure(frame: Frame, team: Team) -> dict[int, NoiseMeasurement]:
-        samples = read_noise_sample(image, layout, frame, seed, team)
-        return dict(zip(layout.channels_of(frame), map(measure_noise, samples), strict=True))
+        cropper = Cropper(image, layout, frame, seed)
+        found = survey(cropper, camera, [None] * layout.samples, team)
+        return dict(zip(layout.channels_of(frame), (own.measurement for own in found), strict=True))
 
     with Team.start(workers, progress) as team:
         measured = team.part(1, "Estimating the noise").divide(measure, layout.channel_frames())
     by_channel = {channel: found for part in measured for channel, found in part.items()}
     return tuple(by_channel[channel] for channel in range(layout.channel_count))
-
-
-def read_noise_sample(
-    image: Image,
-    layout: Layout,
-    channels: Frame,
-    seed: int,
-    team: Team,
-    known: Sequence[NoiseModel | None] = (),
-) -> list[list[Floats]]:
-    """For each sample, crops of shape (planes, Y, X), without the fields of `known` models."""
-    # Successive frames repeat the structure best, which sets the noise apart.
-    stack_axes = [
-        axis
-        for letter in "TZQ"
-        for axis, length in enumerate(layout.shape)
-        if layout.axes[axis] == letter and length > 1 and axis not in layout.channel_axes
-    ][:1]
-    pixels = min(_SAMPLE_PIXELS, _MOST_SAMPLE_VALUES // layout.samples)
-    boxes = choose_crops(layout, channels, stack_axes, _SAMPLE_PLANES, pixels, seed)
-    inner = [i for i in (layout.sample_axis, *stack_axes, *layout.plane_axes) if i is not None]
-    crops = []
-    for box, values in zip(boxes, team.map(lambda box: read(image, box), boxes), strict=True):
-        values, numbers = (
-            np.moveaxis(own, inner, range(-len(inner), 0))
-            for own in (values, layout.plane_numbers(box))
-        )
-        crop = np.array(values.reshape(layout.samples, -1, *values.shape[-2:]), order="C")
-        corner = [box.start[axis] for axis in layout.plane_axes]
-        for planes, model in zip(crop, known, strict=False):
-            if model and model.field:
-                for plane, number in zip(planes, numbers.flat, strict=True):
-                    plane[...] = model.evened(plane, Position(int(number), *corner))
-        crops.append(crop)
-    samples = [[crop[sample] for crop in crops] for sample in range(layout.samples)]
-    if layout.has_alpha:  # never denoised, so it stands as a constant
-        samples[-1] = [np.zeros((1, 1, 1), np.float32)]
-    return samples
 
 
 def checked_noise(noise: Noise) -> NoiseModel | tuple[NoiseModel | None, ...] | None:
@@ -176,6 +149,12 @@ def noise_of_channels(
             f"have {layout.channel_count} channel(s). Give one for each, or one for all."
         )
     return list(noise)
+
+
+def checked_camera(camera: Any) -> Camera | None:
+    if camera is not None and not isinstance(camera, Camera):
+        raise TypeError(f"camera must be a Camera or None; got {camera!r}.")
+    return camera
 
 
 def checked_seed(seed: int) -> int:

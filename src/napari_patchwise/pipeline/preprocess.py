@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import zip_longest
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.team import Team
+from napari_patchwise.kernels.defects import REACH, TRACK_SIGMAS, replace_sharp
 from napari_patchwise.kernels.guards import (
     GAP_REACH,
     LINE,
@@ -28,12 +31,15 @@ from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.noise.quantiles import quantile
 from napari_patchwise.noise.stripes import split_stripes
 from napari_patchwise.noise.vst import Stabiliser
+from napari_patchwise.pipeline.correction import Correction
 
 Marks = NDArray[np.bool_]
 
 _FLAT_SIDE = 5
 _FLAT_SIDES_IF_SPARSE = (24, 96)
 _SUMMARY_PIXELS = 2**16
+# How far outside its neighbours' range a noisy pixel lies. Chosen on three sCMOS cameras.
+_NOISY_PIXEL_SIGMAS = (2.0, 25.0)
 
 
 class Place(NamedTuple):
@@ -43,7 +49,7 @@ class Place(NamedTuple):
     image: Box
     axes: str = "QYX"
     planes: NDArray[np.intp] | None = None
-    """The number of each plane of `box`. None if the noise's field is already taken out."""
+    """The number of each plane of `box`. None if the values are already corrected."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +61,20 @@ class Preprocessor:
     """
 
     noise: tuple[NoiseModel, ...]
-    """One model for each colour sample."""
+    """One model for each colour sample, with levels counted from its origin."""
     levels: tuple[float, ...]
     """A typical value of each sample, which stands in for wide gaps."""
     flat_side: int
     """The side of the smallest constant square that noise does not explain."""
     copies: tuple[tuple[int, int], ...] = ()
     """Each sample that repeats an earlier one, as in grey saved as RGB, and that earlier one."""
+    origins: tuple[float, ...] = ()
+    """For each sample, if any needs it: an offset too large for float32."""
+    has_noisy_pixels: bool = False
+    """Whether some of the camera's pixels are far noisier than the model says."""
+    removes_defects: bool = False
+    cameras: Annotated[tuple[Any, ...], Field(exclude=True)] = ()
+    """For each sample, if any has one: a `Camera`, given or learned. It is stored as arrays."""
 
     @classmethod
     def of(
@@ -98,11 +111,21 @@ class Preprocessor:
     def tile_noise(self) -> TileNoise:
         return TileNoise.of(self.stabilisers)
 
+    @cached_property
+    def corrections(self) -> list[Correction]:
+        """For every sample."""
+        return [
+            Correction(model, origin or 0, camera)
+            for model, origin, camera in zip_longest(self.noise, self.origins, self.cameras)
+        ]
+
     def needed(self, box: Box, by_method: Box) -> Box:
         """Widen what a method needs for `box` by the pixels that the guards look at."""
         marks, near = max(self.flat_side + RIM, LINE), GAP_REACH + 1
         if any(any(sigmas) for _, sigmas in self._split_noise):
             near += STRIPE_REACH + marks
+        further = max(own.reach for own in self.corrections) + REACH * len(self._sweeps)
+        marks, near = max(marks, near + further), near + further
         planes = (0,) * (len(box.start) - 2)
         return by_method.grown((*planes, near, near)).hull(box.grown((*planes, marks, marks)))
 
@@ -146,9 +169,16 @@ class Preprocessor:
         self, sample: int, raw: NDArray[Any], number: int | None, corner: Shape, vst: bool
     ) -> tuple[Floats, Marks]:
         stabiliser, (_, sigmas) = self.stabilisers[sample], self._split_noise[sample]
-        stored = raw = np.require(raw, np.float32, ("C", "W"))  # one type, so one compilation
-        if number is not None:
-            raw = np.ascontiguousarray(stabiliser.model.evened(raw, Position(number, *corner)))
+        correction = self.corrections[self.noisy_samples[sample]]
+        if number is None:
+            correction = Correction()
+        at = Position(number or 0, *corner)
+        stored = Correction(origin=correction.origin).apply(raw, at)
+        raw = (
+            replace(correction, origin=0).apply(stored, at)
+            if correction.origin
+            else correction.apply(stored, at)
+        )
         unit, kept = _stabilised(stabiliser, raw)
         gaps = kept.copy()
         mark_flat(stored, self.flat_side, kept)
@@ -160,13 +190,23 @@ class Preprocessor:
         if gaps.any():
             level = np.full((1, 1), self.levels[self.noisy_samples[sample]], np.float32)
             unit = fill_gaps(unit, np.nan_to_num(_stabilised(stabiliser, level)[0]).item())
-        values = np.empty_like(unit)
-        hide_outliers(unit, values, kept)
+        values, cleaned = np.empty_like(unit), unit
+        for sweep in self._sweeps:
+            cleaned = replace_sharp(cleaned, *sweep)
+        hide_outliers(cleaned, values, kept)
         if not vst:
             changed = gaps | (values != unit)
             replaced, values = stabiliser.inverse(values[changed]), raw.copy()
             values[changed] = replaced
         return values, kept
+
+    @cached_property
+    def _sweeps(self) -> list[tuple[float, float, bool]]:
+        """The arguments of each call of `replace_sharp`. A second finds the corners of a track."""
+        least, most = _NOISY_PIXEL_SIGMAS if self.has_noisy_pixels else (np.inf, np.inf)
+        if self.removes_defects:
+            return [(min(least, float(TRACK_SIGMAS)), np.inf, True), (np.inf, np.inf, True)]
+        return [(least, most, False)] * self.has_noisy_pixels
 
     @cached_property
     def _split_noise(self) -> list[tuple[NoiseModel, tuple[float, float]]]:

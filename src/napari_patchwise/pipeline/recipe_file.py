@@ -2,15 +2,16 @@
 
 import os
 import re
-import tempfile
 import textwrap
+from copy import copy
 from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
 
-from napari_patchwise.core.errors import OVERWRITE, OutputExistsError, explain
-from napari_patchwise.pipeline.settings import Settings
+from napari_patchwise.core.archives import written_whole
+from napari_patchwise.core.errors import explain
+from napari_patchwise.pipeline.settings import CameraReference, Settings
 
 _MOST_BYTES = 2**22
 
@@ -54,13 +55,13 @@ def recipe_text(recipe: Settings) -> str:
 
 
 def save_recipe(recipe: Settings, path: str | os.PathLike[str], overwrite: bool) -> None:
-    path = Path(path)
-    if path.exists() and not overwrite:
-        raise OutputExistsError(f"{path} exists.", "choose another name", OVERWRITE)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
-        partial = Path(folder, "recipe")
+    """A camera with no file yet is saved beside the recipe."""
+    with written_whole(path, overwrite) as partial:
+        if (camera := recipe.camera) and camera.digest and not camera.file:
+            maps = copy(camera.open())
+            maps.save(Path(path).with_suffix(".camera.npz"), overwrite)
+            recipe = recipe.model_copy(update={"camera": CameraReference.to(maps)})
         partial.write_text(recipe_text(recipe), encoding="utf-8")
-        partial.replace(path)
 
 
 def load_recipe(path: str | os.PathLike[str]) -> Settings:
@@ -71,6 +72,16 @@ def load_recipe(path: str | os.PathLike[str]) -> Settings:
         settings = parse_yaml(path.read_bytes())
         if not isinstance(settings, dict):
             raise ValueError("it must list fields, such as 'method: auto'")
-        return Settings.model_validate(settings)
+        recipe = Settings.model_validate(settings)
+        if recipe.camera and recipe.camera.file:
+            # The two files may have moved together.
+            named, beside = (
+                path.parent / recipe.camera.file,
+                path.parent / Path(recipe.camera.file).name,
+            )
+            file = beside if beside.exists() and not named.exists() else named
+            camera = recipe.camera.model_copy(update={"file": str(file.resolve())})
+            return recipe.model_copy(update={"camera": camera})
+        return recipe
     except (ValueError, RecursionError, yaml.YAMLError) as error:
         raise ValueError(f"{path} is not a valid recipe: {explain(error)}") from error

@@ -3,24 +3,30 @@
 from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version
-from typing import Annotated, Any, Self
+from os import PathLike, fspath
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
+    NonNegativeInt,
     PlainSerializer,
+    PrivateAttr,
     RootModel,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
 from napari_patchwise.methods import METHODS, Method
+from napari_patchwise.noise.camera import Camera
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.pipeline.axes import Layout, channel_order
 
 FORMAT = 1
+HotPixels = Literal["keep", "remove"]
 
 
 @cache
@@ -60,6 +66,54 @@ NamedMethod = Annotated[
 _OneNoise = Annotated[NoiseModel | None, BeforeValidator(_model_or_sigma)]
 
 
+class CameraReference(BaseModel):
+    """A camera as a recipe names it. Its file is read when it is first needed."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    file: str | None = None
+    corner: tuple[NonNegativeInt, NonNegativeInt] | None = None
+    digest: str | None = None
+    """Of the maps, so that a file that has changed since is noticed."""
+    numbers: dict[Literal["offset", "variance", "gain"], float] = {}
+    """In place of a file, for a camera with no maps."""
+    _held: list[Camera] = PrivateAttr(default_factory=list)
+
+    @classmethod
+    def to(cls, camera: Camera) -> Self:
+        file = camera.file and str(camera.file)
+        fields: dict[str, Any] = {"file": file, "corner": camera.corner, "digest": camera.digest}
+        if not (camera.shape or file):
+            fields = {"numbers": {name: float(own) for name, own in camera.arrays.items()}}
+        return cls(**fields).holding(camera)
+
+    def holding(self, camera: Camera) -> Self:
+        self._held[:] = [camera]
+        return self
+
+    def open(self) -> Camera:
+        if self._held:
+            return self._held[0]
+        if self.digest and not self.file:
+            raise ValueError("The recipe's camera was never saved. Give the camera again.")
+        camera = (
+            Camera.load(self.file)
+            if self.file
+            else Camera(**{str(k): v for k, v in self.numbers.items()})
+        )
+        if self.digest not in (None, camera.digest):
+            raise ValueError(
+                f"{self.file} is no longer the recipe's camera. Give the camera again."
+            )
+        return self.holding(camera.crop(*self.corner) if self.corner else camera).open()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, CameraReference) and self.model_dump() == other.model_dump()
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+
 class Resolved(BaseModel):
     """The settings and the noise that a run used for channels denoised together."""
 
@@ -82,9 +136,27 @@ class Settings(BaseModel):
     span: str | None = None
     spacing: dict[str, float] | None = None
     noise: NoiseModel | tuple[NoiseModel | None, ...] | None = None
+    camera: CameraReference | None = None
+    hot_pixels: HotPixels = "keep"
+    strength: float = Field(default=1, ge=0, le=1)
     seed: int = Field(default=0, ge=0, lt=2**63)
     channel_names: tuple[str, ...] = ()
     resolved: tuple[Resolved, ...] = ()
+
+    @model_serializer(mode="wrap")
+    def _without_unused_options(self, serialize: Any) -> Any:
+        """Digests of stored fits must not change."""
+        unused = {"camera": None, "hot_pixels": "keep", "strength": 1}.items()
+        return {
+            name: own for name, own in serialize(self).items() if (name, own) not in list(unused)
+        }
+
+    @field_validator("camera", mode="before")
+    @classmethod
+    def _camera_reference(cls, value: Any) -> Any:
+        if isinstance(value, str | PathLike):
+            return {"file": fspath(value)}
+        return CameraReference.to(value) if isinstance(value, Camera) else value
 
     @field_validator("format")
     @classmethod

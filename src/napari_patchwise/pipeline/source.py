@@ -32,7 +32,27 @@ def checked_image(image: Image) -> Image:
         raise TypeError("The image is boolean: a mask has no noise to remove. Pass intensities.")
     if dtype.kind not in "iuf":
         raise TypeError(f"The image must be an array of real numbers, not of {dtype.name}.")
+    if isinstance(getattr(image, "_meta", image), np.ma.MaskedArray):
+        floats = np.promote_types(dtype, np.float32)
+        if is_lazy(image):
+            return image.map_blocks(_filled, floats, meta=np.empty((0,) * image.ndim, floats))
+        return _Unmasked(image, floats)
     return image
+
+
+def _filled(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    return np.ma.filled(values.astype(dtype), np.nan)
+
+
+class _Unmasked(BoxArray):
+    """A masked array with NaN under its mask."""
+
+    def __init__(self, masked: NDArray[Any], dtype: np.dtype[Any]) -> None:
+        super().__init__(masked.shape, dtype)
+        self._masked = masked
+
+    def read(self, box: Box) -> NDArray[Any]:
+        return _filled(self._masked[box.slices()], self.dtype)
 
 
 def axes_of(image: Image, axes: str | None) -> str | None:
@@ -62,21 +82,22 @@ def is_lazy(image: Image) -> bool:
     return hasattr(image, "__dask_graph__") and image.__dask_graph__() is not None
 
 
-def read(image: Image, box: Box, *, compact: bool = False) -> NDArray[Any]:
-    """The values in `box` as float32 or, if `compact`, in the image's narrower type.
+def read(image: Image, box: Box, *, exact: bool = False) -> NDArray[Any]:
+    """The values in `box` as float32 or, if `exact`, in the image's own type.
 
     They may be the image's own memory: never write to them.
     """
     values = np.asarray(image[box.slices()])
-    if compact and values.itemsize < 4:
+    if exact and (values.dtype.kind != "f" or values.itemsize <= 4):
         return values
     try:
         with np.errstate(over="raise"):
-            return values.astype(np.float32, copy=False)
+            narrow = values.astype(np.float32, copy=False)
     except FloatingPointError:
         raise ValueError(
             "The image has values past 3e38, float32's limit. Scale it down."
         ) from None
+    return values if exact else narrow
 
 
 def _is_pyramid(levels: Sequence[Any]) -> bool:

@@ -51,6 +51,11 @@ class Tiling:
     def __post_init__(self) -> None:
         check_tile(self.side)
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """Of the result."""
+        return np.result_type(np.float32, *(fit.dtype for fit in self.fits))
+
     def needed(self, box: Box) -> Box:
         """The pixels that the result in `box` depends on."""
         return self.needed_unfaded(box.hull(self.before(box) or box))
@@ -169,8 +174,9 @@ class Tiling:
         point, halos = Box.of((1,) * len(self.layout.span_axes)), []
         for fit in (fit for fit in self.fits if fit.has_noise):
             blocks = fit.local_blocks(self.layout.extent, self.layout.tile_axes)
+            computed = fit.computed_for(point)
             held = fit.preprocessor.needed(
-                point, point.grown(blocks.margin if blocks else fit.halo)
+                computed, computed.grown(blocks.margin if blocks else fit.halo)
             )
             halos.append(tuple(-start for start in held.start))
         return tuple(np.max(halos or [point.start], axis=0).tolist())

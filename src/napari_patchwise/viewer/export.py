@@ -13,6 +13,7 @@ from napari_patchwise.io import Stack
 from napari_patchwise.io.formats.colours import through_polynomial
 from napari_patchwise.io.paths import split_suffix
 from napari_patchwise.pipeline.fitted import Recipe
+from napari_patchwise.pipeline.settings import CameraReference
 from napari_patchwise.viewer.calibration import read_layer, value_line
 from napari_patchwise.viewer.geometry import Region
 from napari_patchwise.viewer.lineage import LINEAGE
@@ -43,6 +44,10 @@ def python_script(recipe: Recipe, file: Path | None, region: Region | None = Non
     stem = split_suffix(file)[0] if file else "image"
     given = {"spacing": recipe.spacing, "span": recipe.span, "noise": recipe.noise}
     options = "".join(f"    {name}={_code(value)},\n" for name, value in given.items() if value)
+    chosen = recipe.model_dump(include={"hot_pixels", "strength"})
+    options += "".join(f"    {name}={value!r},\n" for name, value in chosen.items())
+    if recipe.camera:
+        options += f"    camera={_camera_code(recipe.camera)},\n"
     source = repr(str(file)) if file else '"image.tif"'
     output = f"{stem}_{recipe.method.command}.ome.tif"
     if region:
@@ -83,6 +88,12 @@ def methods_sentence(recipe: Recipe) -> str:
         channel = f" for channel {', '.join(map(str, resolved.channels))}" if several else ""
         details.append(f"Settings{channel}: {settings}. {noise}")
     origin = "estimated from the data" if recipe.noise is None else "supplied by the user"
+    if recipe.camera:
+        details.append("Each pixel was corrected with the camera's calibration.")
+    if recipe.hot_pixels == "remove":
+        details.append("Hot and dead pixels were replaced by the mean of their neighbours.")
+    if recipe.strength < 1:
+        details.append(f"The result is the input plus {recipe.strength:.0%} of the change.")
     papers = method.citation.split("; ")
     numbers = ", ".join(str(number) for number in range(1, len(papers) + 1))
     return (
@@ -90,6 +101,13 @@ def methods_sentence(recipe: Recipe) -> str:
         f"[{numbers}] of napari-patchwise {recipe.version} (seed {recipe.seed}), using a noise "
         f"model {origin}. {' '.join(details)}\n\n"
     ) + "".join(f"[{number}] {paper.rstrip('.')}.\n" for number, paper in enumerate(papers, 1))
+
+
+def _camera_code(camera: CameraReference) -> str:
+    if camera.digest and not camera.file:
+        raise ValueError("A script needs the camera as a file. Save the camera first.")
+    made = f"pw.Camera.load({camera.file!r})" if camera.file else f"pw.Camera(**{camera.numbers!r})"
+    return made + (f".crop{camera.corner!r}" if camera.corner else "")
 
 
 def _code(value: Any) -> str:

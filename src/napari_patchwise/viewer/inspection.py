@@ -13,8 +13,9 @@ from napari_patchwise.core.progress import Progress, portion
 from napari_patchwise.diagnostics.aggregate import Aggregate, aggregate
 from napari_patchwise.diagnostics.residual import (
     Evidence,
+    comparable,
     examine,
-    examine_planes,
+    examine_channel,
     residual_in_noise_units,
 )
 from napari_patchwise.diagnostics.sure import ErrorEstimate, estimate_error, planes_of
@@ -67,21 +68,24 @@ def examine_region(
     if 1 in job.layout.spanned(box).shape[-2:]:
         raise ValueError("This needs a view of the YX plane.")
     found = {}
-    source = np.asarray(result.source)
-    for channel, at, (raw, clean) in planes_of(job.layout, box, source, result.image):
-        model = result.noise[channel]
-        arguments = model.evened(raw, at), model.evened(clean, at), model
-        found[channel] = examine_planes(*arguments), residual_in_noise_units(*arguments)
+    source, measured = np.asarray(result.source), job.measure(portion(progress, 1, 1))
+    units = in_noise_units(job, result.fitted, region, result.image)
+    for channel, at, (raw, clean, own) in planes_of(job.layout, box, source, result.image, units):
+        model = (
+            measured[channel].model if len(measured) == len(result.noise) else result.noise[channel]
+        )
+        found[channel] = examine_channel(result.fitted, channel, [(raw, clean, at)], model), own
     return found
 
 
 def in_noise_units(job: Job, fitted: Fitted, region: Region | None, denoised: Floats) -> Floats:
     """The residual of a region, or of everything, over the noise's σ at each pixel."""
-    box, out = job.layout.region(region), np.empty_like(denoised)
+    box, out = job.layout.region(region), np.empty(denoised.shape, np.float32)
     source = np.asarray(job.stack.data[box.slices()])
     for channel, at, (raw, clean, target) in planes_of(job.layout, box, source, denoised, out):
-        model = fitted.noise[channel]
-        target[...] = residual_in_noise_units(model.evened(raw, at), model.evened(clean, at), model)
+        correction = fitted.correction(channel)
+        model = fitted.noise[channel].shifted(-correction.origin)
+        target[...] = residual_in_noise_units(*comparable(correction, raw, clean, at, 1), model)
     return out
 
 

@@ -21,7 +21,6 @@ from napari_patchwise.pipeline.axes import Layout, completed_spacing, method_tak
 from napari_patchwise.pipeline.fitted import Fitted, Recipe, Result
 from napari_patchwise.pipeline.fitting import fit_share
 from napari_patchwise.pipeline.measure import (
-    Noise,
     measure_channels,
 )
 from napari_patchwise.pipeline.source import checked_image
@@ -103,15 +102,14 @@ class Job:
         layer: Image,
         stack: Stack,
         method: Method,
-        span: str | None = None,
         spacing: Mapping[str, float] | None = None,
-        noise: Noise = None,
-        seed: int = 0,
+        **options: Any,
     ) -> "Job":
-        """Check the settings against the layer, without reading it."""
+        """Check the options of `denoise` against the layer, without reading it."""
+        options = {"span": None, "noise": None, "seed": 0} | options
         spacing = completed_spacing(spacing, stack.spacing)
         recipe, layout = Recipe.for_image(
-            stack.data, method, axes=stack.axes, span=span, spacing=spacing, noise=noise, seed=seed
+            stack.data, method, axes=stack.axes, spacing=spacing, **options
         )
         if isinstance(recipe.noise, tuple):
             recipe = recipe.model_copy(update={"channel_names": stack.channel_names})
@@ -150,9 +148,12 @@ class Job:
     def measure(self, progress: Progress) -> tuple[NoiseMeasurement, ...]:
         """The noise measured in each channel, whatever the recipe says of it."""
         axes, seed = self.layout.axes, self.recipe.seed
+        camera = self.recipe.camera.open() if self.recipe.camera else None
         return self._memo.get(
-            (axes, seed),
-            lambda: measure_channels(self.stack.data, axes, seed=seed, progress=progress),
+            (axes, seed, self.recipe.camera),
+            lambda: measure_channels(
+                self.stack.data, axes, camera=camera, seed=seed, progress=progress
+            ),
             progress,
         )
 

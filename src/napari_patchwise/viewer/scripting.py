@@ -9,8 +9,10 @@ from napari.layers import Image, Layer
 
 from napari_patchwise.core.progress import Progress
 from napari_patchwise.methods import METHODS, Method
+from napari_patchwise.noise.camera import Camera
 from napari_patchwise.pipeline.axes import Layout
 from napari_patchwise.pipeline.measure import Noise
+from napari_patchwise.pipeline.settings import HotPixels
 from napari_patchwise.viewer.calibration import read_layer
 from napari_patchwise.viewer.job import Job
 from napari_patchwise.viewer.layers import add_outputs
@@ -26,6 +28,9 @@ def denoise_layer(
     spacing: Mapping[str, float] | None = None,
     span: str | None = None,
     noise: Noise = None,
+    camera: Camera | None = None,
+    hot_pixels: HotPixels = "keep",
+    strength: float = 1,
     seed: int = 0,
     output: str | PathLike[str] | None = None,
     progress: Progress | None = None,
@@ -43,7 +48,7 @@ def denoise_layer(
     output
         An OME-Zarr to stream to. A lazy, multiscale or very large layer always goes to one, by
         default beside its file or else in `~/napari-patchwise`.
-    method, span, noise, seed, progress
+    method, span, noise, camera, hot_pixels, strength, seed, progress
         As for `denoise`.
 
     Returns
@@ -72,6 +77,17 @@ def denoise_layer(
     if axes is not None:
         axes = Layout.of(layer.data.shape, axes).axes
     method = method or next(iter(METHODS.values()))()
-    job = Job.of(layer, read_layer(layer, axes), method, span, spacing, noise, seed)
+    job = Job.of(
+        layer,
+        read_layer(layer, axes),
+        method,
+        spacing,
+        span=span,
+        noise=noise,
+        camera=camera,
+        hot_pixels=hot_pixels,
+        strength=strength,
+        seed=seed,
+    )
     destination = Path(output) if output else free_destination(job) if must_stream(job) else None
     return add_outputs(viewer, [run(job, None, destination, progress or (lambda *_: None))])

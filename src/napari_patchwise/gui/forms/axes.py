@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from napari.layers import Image
 from qtpy.QtCore import QObject, QSignalBlocker, Signal
@@ -13,7 +14,6 @@ from napari_patchwise.io.batch.recipes import axes_for
 from napari_patchwise.methods import Method
 from napari_patchwise.pipeline.axes import MOST_Q_CHANNELS, Layout, method_takes, span_within
 from napari_patchwise.pipeline.fitted import Recipe
-from napari_patchwise.pipeline.measure import Noise
 from napari_patchwise.viewer.calibration import find_axes, has_scale, read_layer
 from napari_patchwise.viewer.export import spanned_in_words
 from napari_patchwise.viewer.job import Job
@@ -77,7 +77,7 @@ class AxesForm(QObject):
             edit.textChanged.connect(self._voxel_changed)
         self._read_layer()
 
-    def job(self, layer: Image, method: Method, noise: Noise, seed: int) -> Job:
+    def job(self, layer: Image, method: Method, **options: Any) -> Job:
         """The job for a layer. One of another shape than the chosen keeps its own axes."""
         chosen = self._choice.layer
         if chosen is not None and layer.data.shape == chosen.data.shape:
@@ -89,7 +89,7 @@ class AxesForm(QObject):
         else:
             stack = read_layer(layer)
         span = span_within(self.span.currentData() or "YX", stack.axes)
-        return Job.of(layer, stack, method, span, self._recipe_spacing, noise, seed)
+        return Job.of(layer, stack, method, self._recipe_spacing, span=span, **options)
 
     def set_recipe(self, recipe: Recipe) -> None:
         """Take a recipe's axes, span and spacing as the command would for this layer's file."""

@@ -7,11 +7,13 @@ from magicgui.types import FileDialogMode
 from magicgui.widgets import FileEdit
 from napari.components import ViewerModel
 from napari.layers import Image
-from qtpy.QtCore import Signal
+from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QWidget
+from superqt import QLabeledDoubleSlider
 
 from napari_patchwise.gui.controls import Note, choice, form_layout, set_tip
 from napari_patchwise.gui.forms.axes import AxesForm
+from napari_patchwise.gui.forms.camera import CameraForm
 from napari_patchwise.gui.forms.layers import LayersForm
 from napari_patchwise.gui.forms.noise import NoiseForm
 from napari_patchwise.gui.forms.settings import SettingsForm
@@ -58,8 +60,15 @@ class Setup(QWidget):
         )
         layout.addRow("Write to", self.destination.native)
         self.noise = NoiseForm(layout)
+        self.camera = CameraForm(layout)
+        self.strength = QLabeledDoubleSlider(Qt.Orientation.Horizontal)
+        self.strength.setRange(0, 1)
+        self.strength.setValue(1)
+        set_tip(self.strength, "The result is the input plus this share of the change.")
+        layout.addRow("Strength", self.strength)
+        self.strength.valueChanged.connect(self.changed)
         self.settings = SettingsForm(method_type, layout)
-        for form in (self.input, self.axes, self.noise, self.settings):
+        for form in (self.input, self.axes, self.noise, self.camera, self.settings):
             form.changed.connect(self.changed)
         self.scope.currentIndexChanged.connect(self.changed)
         self._proposed_for: str | None = None
@@ -101,12 +110,21 @@ class Setup(QWidget):
     def set_recipe(self, recipe: Recipe) -> None:
         self.axes.set_recipe(recipe)
         self.noise.set_noise(recipe.noise)
+        self.camera.set_recipe(recipe)
+        self.strength.setValue(recipe.strength)
         self.settings.set_method(recipe.method)
         self.settings.seed.value = recipe.seed
 
     def _job_of(self, layer: Image) -> Job:
         settings = self.settings
-        return self.axes.job(layer, settings.method(), self.noise.noise(), settings.seed.value)
+        return self.axes.job(
+            layer,
+            settings.method(),
+            noise=self.noise.noise(),
+            strength=round(self.strength.value(), 2),
+            seed=settings.seed.value,
+            **self.camera.options(),
+        )
 
     def _offer_destination(self) -> None:
         try:

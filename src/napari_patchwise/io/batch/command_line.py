@@ -44,6 +44,12 @@ def command_line(
     noise = None if recipe.noise is None else _flow_yaml(recipe.noise)
     shared = {"axes": recipe.axes, "span": recipe.span, "spacing": spacing, "noise": noise}
     options |= {name: value for name, value in (shared | {"seed": recipe.seed}).items() if value}
+    options |= recipe.model_dump(include={"hot_pixels", "strength"})
+    if camera := recipe.camera:
+        if not camera.file:
+            raise ValueError("A command needs the camera as a file. Save the camera first.")
+        options["camera"] = _not_a_flag(camera.file)
+        options |= {"camera_corner": "{},{}".format(*camera.corner)} if camera.corner else {}
     words = ["napari-patchwise", recipe.method.command, *map(_not_a_flag, inputs)]
     words += ["-o", _not_a_flag(output)]
     for name, value in options.items():

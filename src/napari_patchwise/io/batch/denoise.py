@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 from napari_patchwise.core.errors import InputError, Use, explain
 from napari_patchwise.core.progress import Cancelled, Progress, portion
+from napari_patchwise.diagnostics.residual import Evidence
 from napari_patchwise.io.batch import plan
 from napari_patchwise.io.batch.one_image import ImageWriter
 from napari_patchwise.io.formats.series import Series
@@ -35,6 +36,8 @@ class Outcome:
         Why it was skipped, or why it failed.
     error : Exception or None
         What a failure raised.
+    evidence : tuple of Evidence
+        For each channel of an image that was written, as from `examine`.
 
     Examples
     --------
@@ -50,6 +53,7 @@ class Outcome:
     status: Literal["written", "skipped", "failed"]
     cause: str = ""
     error: Exception | None = field(default=None, compare=False, repr=False)
+    evidence: tuple[Evidence, ...] = field(default=(), compare=False, repr=False)
 
 
 def denoise_files(
@@ -188,14 +192,18 @@ class _Batch:
             self._reported.add(name)
             step = portion(progress, done / len(chosen), (done + 1) / len(chosen))
             try:
-                is_written = self._writer.write(name, series.open(), index, output, step)
+                evidence = self._writer.write(name, series.open(), index, output, step)
             except Cancelled:
                 raise
             except Exception as error:
                 yield _failure(name, output, error)
             else:
                 skipped = Outcome(name, output, "skipped", "already done")
-                yield replace(skipped, status="written", cause="") if is_written else skipped
+                yield (
+                    skipped
+                    if evidence is None
+                    else Outcome(name, output, "written", evidence=evidence)
+                )
 
     def _names(
         self, item: plan.Item, series: Series, index: int, count: int, has_own_file: bool

@@ -9,16 +9,21 @@ from typing import Any
 from napari_patchwise.core.digest import digest
 from napari_patchwise.core.errors import OTHER_OUTPUT, OVERWRITE, OutputExistsError
 from napari_patchwise.core.progress import Progress, portion
+from napari_patchwise.diagnostics.residual import Evidence, examine_sample
 from napari_patchwise.io.batch.recipes import as_recipe_sees, fit_stack
+from napari_patchwise.io.read import open_image
 from napari_patchwise.io.stack import Stack
 from napari_patchwise.io.streaming import checksum, protection, staging
 from napari_patchwise.io.streaming.identity import identify_files
 from napari_patchwise.io.streaming.options import Storage
 from napari_patchwise.io.streaming.parts import IMAGE, part_paths, partial_path, stored_record
 from napari_patchwise.io.streaming.stream import Denoising, describe_parts, earlier_fit
-from napari_patchwise.pipeline.fitted import Fitted, Recipe, digest_of_fit
+from napari_patchwise.pipeline.fitted import Fitted, Recipe, Result, digest_of_fit
 from napari_patchwise.pipeline.fitting import fit_share
 from napari_patchwise.pipeline.settings import installed_version
+from napari_patchwise.pipeline.source import checked_image
+
+_EXAMINED_PIXELS = 2**17
 
 
 @dataclass
@@ -37,8 +42,10 @@ class ImageWriter:
     def __post_init__(self) -> None:
         self._identify = lru_cache(1)(identify_files)  # the series of a file follow each other
 
-    def write(self, name: str, stack: Stack, series: int, output: Path, progress: Progress) -> bool:
-        """Returns False if all of it was there already."""
+    def write(
+        self, name: str, stack: Stack, series: int, output: Path, progress: Progress
+    ) -> tuple[Evidence, ...] | None:
+        """Returns the evidence for each channel, or None if all of it was there already."""
         recipe = self.recipe.recipe if isinstance(self.recipe, Fitted) else self.recipe
         stack, axes = as_recipe_sees(recipe, stack, self.axes)
         parts = describe_parts(stack, recipe.method, self.storage)
@@ -51,7 +58,7 @@ class ImageWriter:
         missing = self._missing(paths, request, progress)
         if not missing:
             staging.tidy(output)
-            return False
+            return None
         if not partial_path(output).exists():
             needed = protection.least_bytes(output, {part: parts[part] for part in missing})
             protection.check_space(output, needed)
@@ -61,9 +68,14 @@ class ImageWriter:
             share = fit_share(recipe.method, stack.data.shape)
             fitted = fit_stack(recipe, stack, axes, self.workers, portion(progress, 0, share))
         denoising = Denoising(fitted, stack, axes, self.storage, self.tile, request)
-        denoising = replace(denoising, made=frozenset(parts) - missing)
+        fitted = denoising.adapted(self.workers)
+        denoising = replace(denoising, fitted=fitted, made=frozenset(parts) - missing)
         denoising.write(output, self.workers, self.client, portion(progress, share, 1), self.inputs)
-        return True
+        is_measured = isinstance(self.recipe, Recipe) and recipe.noise is None
+        result = Result(open_image(output).data, checked_image(stack.data), {}, fitted, None)
+        if result.image.shape != stack.data.shape:  # the file has its own order of axes
+            return ()
+        return examine_sample(result, axes, _EXAMINED_PIXELS, fitted.noise if is_measured else None)
 
     def _request(self, stack: Stack, series: int, axes: str) -> str:
         """A digest of the input and of all that was asked of it."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from napari_patchwise.core.arrays import Excerpt
 from napari_patchwise.core.box import Box
@@ -98,9 +99,11 @@ def stream(
     return {name: open_image(own) for name, own in part_paths(path, parts).items()}
 
 
-def describe_parts(stack: Stack, method: Method, storage: Storage) -> dict[str, Stack]:
+def describe_parts(
+    stack: Stack, method: Method, storage: Storage, floats: DTypeLike = np.float32
+) -> dict[str, Stack]:
     """The shape, type and header of each part of the output."""
-    dtype = checked_image(stack.data).dtype if storage.dtype == "input" else np.float32
+    dtype = checked_image(stack.data).dtype if storage.dtype == "input" else floats
     parts = {IMAGE: blank(stack, dtype)}
     if storage.residual:
         parts[RESIDUAL] = blank(stack, np.float32)
@@ -134,6 +137,11 @@ class Denoising:
     made: frozenset[str] = frozenset()
     """The parts that exist already."""
 
+    def adapted(self, workers: int | None) -> Fitted:
+        with Team.start(workers) as team:
+            fitted = self.fitted.for_channels(self.stack.channel_names)
+            return fitted.adapted(checked_image(self.stack.data), self.axes, team)
+
     def write(
         self,
         path: Path,
@@ -144,12 +152,14 @@ class Denoising:
     ) -> None:
         stack, axes, storage, request = self.stack, self.axes, self.storage, self.request
         image = checked_image(stack.data)
-        with Team.start(workers) as team:
-            fitted = self.fitted.for_channels(stack.channel_names).adapted(image, axes, team)
+        fitted = self.adapted(workers)
         record = make_record(fitted.recipe, **({"request": request} if request else {}))
+        tilings = fitted.tiling(image.shape, axes), fitted.tiling(image.shape, axes, self.tile)
         parts = {
             name: replace(part, record=record | {"part": name})
-            for name, part in describe_parts(stack, fitted.recipe.method, storage).items()
+            for name, part in describe_parts(
+                stack, fitted.recipe.method, storage, tilings[0].dtype
+            ).items()
             if name not in self.made
         }
         types = {name: part.data.dtype for name, part in parts.items()}
@@ -163,7 +173,6 @@ class Denoising:
                 fitted.save(work / _fit_name(request))
 
         client = client or current_client()
-        tilings = fitted.tiling(image.shape, axes), fitted.tiling(image.shape, axes, self.tile)
         compute = _Denoise(*tilings, types, None if client else {})
         saving = Saving(path, stack, compute, parts, storage, key, True, keep_fit, "Denoising")
         # One team around all the blocks, so that BLAS is limited once and not for each.
@@ -193,5 +202,5 @@ class _Denoise:
         parts = {IMAGE: image, **maps}
         if RESIDUAL in self.types:
             with np.errstate(invalid="ignore"):  # infinity minus itself
-                parts[RESIDUAL] = read(source, box) - image
+                parts[RESIDUAL] = read(source, box, exact=True).astype(image.dtype) - image
         return {name: cast(parts[name], dtype) for name, dtype in self.types.items()}, non_finite

@@ -11,6 +11,7 @@ from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.team import Team
 from napari_patchwise.methods.auto import scales
+from napari_patchwise.methods.auto.error import ERROR_REACH, expected_variance
 from napari_patchwise.methods.auto.passes import Pass, halo_of, refine
 from napari_patchwise.methods.auto.pca import colour_pca, mixed, rotated
 from napari_patchwise.methods.auto.schedules import (
@@ -21,7 +22,7 @@ from napari_patchwise.methods.auto.schedules import (
     passes_of,
     schedule_for,
 )
-from napari_patchwise.methods.auto.spots import SPOT_HALO, keep_spots
+from napari_patchwise.methods.auto.spots import keep_spots, spot_halo
 from napari_patchwise.methods.auto.stacks.blocks import stack_blocks
 from napari_patchwise.methods.auto.stacks.images import Spatial
 from napari_patchwise.methods.auto.stacks.movie import denoise_movie
@@ -29,8 +30,9 @@ from napari_patchwise.methods.auto.stacks.spectra import denoise_spectra
 from napari_patchwise.methods.auto.weighting import share_of_second
 from napari_patchwise.methods.base import Estimate, Method, Sample, Scene, State, expert, odd
 from napari_patchwise.methods.common.local_blocks import LocalBlocks
-from napari_patchwise.methods.common.tile import Tile
+from napari_patchwise.methods.common.tile import Tile, bands, join_blocks
 from napari_patchwise.methods.hdmi.method import HDMI, HOUDARD_BOUVEYRON_DELON
+from napari_patchwise.methods.maps import Map
 from napari_patchwise.methods.nlmeans import LE_PENNEC_SALMON
 
 _HERBRETEAU_KERVRANN = (
@@ -68,9 +70,14 @@ class Auto(Method):
 
     spans: ClassVar[tuple[str, ...]] = ("YX", "ZYX", "TYX", "TZYX", "CYX", "CZYX")
     uses_time: ClassVar[bool] = True
+    possible_maps: ClassVar[tuple[Map, ...]] = (
+        Map("error", "sigma", "float32", has_samples=True, is_total=True),
+    )
 
     effort: Effort = "balanced"
     """How much time to spend. On a plane, each step up takes several times as long."""
+    error_map: bool = False
+    """Also give each pixel's expected RMS error, bias included."""
     scales: int | None = expert(None, ge=1, le=4)
     """Image sizes to work at, each half the one before. More reach slower noise."""
     patch_depth: int | None = expert(None, ge=1, le=8)
@@ -85,6 +92,10 @@ class Auto(Method):
     @property
     def needs_vst(self) -> bool:
         return self.frames is None
+
+    @property
+    def maps(self) -> tuple[Map, ...]:
+        return self.possible_maps * self.error_map
 
     def resolve(self, scene: Scene) -> Self:
         """`frames` stays None unless this is a movie, or has joined channels."""
@@ -153,26 +164,53 @@ class Auto(Method):
         return stack_blocks(image, samples, axes, self.frames) if self.frames else None
 
     def halo(self, state: State) -> Shape:
-        return tuple(np.add(self._halo(scale=0), SPOT_HALO).tolist())
+        halos = self._halo(scale=0), spot_halo(self.patch_depth != 1), self._error_halo
+        return tuple(np.sum(halos, axis=0).tolist())
 
     def apply(self, tile: Tile, box: Box, state: State, team: Team) -> Estimate:
         if self.frames:
-            spatial = Spatial(
-                self.model_copy(update={"frames": None}), self.effort, self.patch_depth or 1
-            )
-            stabilisers = tile.noise.stabilisers
-            if tile.axes.startswith("T"):
-                frames = tile.values if "Z" in tile.axes else tile.values[:, :, None]
-                values = denoise_movie(frames, stabilisers, spatial, team)
-            else:
-                values = denoise_spectra(tile.values, stabilisers, spatial, team)
-            return Estimate(values.reshape(tile.values.shape)[:, *box.slices(tile.box)])
-        wide = box.grown(SPOT_HALO).within(tile.image)
+            return self._apply_to_stack(tile, box, team)
+        is_volume, judged = self.patch_depth != 1, box.grown(self._error_halo).within(tile.image)
+        wide = judged.grown(spot_halo(is_volume)).within(tile.image)
         values, *others = self._estimates(tile, wide, state, team.part(0.97))
         for other in others:
             values += np.float32(state["share"]) * (other - values)
-        planes = int(self.patch_depth != 1)
-        return Estimate(keep_spots(tile, tile.holding(values, wide), box, planes, team.part(0.03)))
+        values = keep_spots(tile, tile.holding(values, wide), judged, is_volume, team.part(0.03))
+        if not self.error_map:
+            return Estimate(values)
+        estimate = tile.holding(values, judged)
+
+        def error(block: Box) -> Floats:
+            near = block.grown(self._error_halo).within(judged)
+            variance = expected_variance(estimate.over(near), tile.noise, is_volume)
+            return np.sqrt(variance[:, *block.slices(near)])
+
+        errors = join_blocks(error, bands(box, ERROR_REACH), box, team.part(0))
+        return Estimate(estimate.over(box), {"error": errors})
+
+    def _apply_to_stack(self, tile: Tile, box: Box, team: Team) -> Estimate:
+        alone = self.model_copy(update={"frames": None, "error_map": False})
+        spatial, stabilisers = (
+            Spatial(alone, self.effort, self.patch_depth or 1),
+            tile.noise.stabilisers,
+        )
+        is_movie = tile.axes.startswith("T")
+        raw = tile.values[:, :, None] if is_movie and "Z" not in tile.axes else tile.values
+        errors = np.zeros(raw.shape, np.float32) if self.error_map else None
+        values = (denoise_movie if is_movie else denoise_spectra)(
+            raw, stabilisers, spatial, errors, team
+        )
+
+        def in_box(array: Floats) -> Floats:
+            return array.reshape(tile.values.shape)[:, *box.slices(tile.box)]
+
+        return Estimate(
+            in_box(values), {} if errors is None else {"error": np.sqrt(in_box(errors))}
+        )
+
+    @property
+    def _error_halo(self) -> Shape:
+        return 0, *[ERROR_REACH * self.error_map] * 2
 
     def _estimates(self, tile: Tile, box: Box, state: State, team: Team) -> list[Floats]:
         """The estimate by patch groups, then HDMI's if this effort has one."""

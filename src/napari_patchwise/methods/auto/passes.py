@@ -17,6 +17,9 @@ from napari_patchwise.methods.common.tile import Tile, add_blocks
 _RIDGE_WITHOUT_PILOT = 0.25
 # Correlated noise has fewer independent values in a patch, so more of it passes for signal.
 _MARGIN_FOR_CORRELATION = 0.15
+# Patches are matched on their photons where those are few, so a group's noise is up to this much
+# weaker than the model says. Chosen on cells at 0.1 to 2 photons a pixel.
+_FEW_PHOTONS_RELIEF = 0.2
 
 
 class Pass(NamedTuple):
@@ -74,7 +77,8 @@ def estimate_noise_in(
         values = noisy.cut(reached)
         guesses = values if pilot is None else pilot.cut(reached)
         starts, pieces = grid.starts(block, reached), pieces_of((1, *grid.patch), values.shape)
-        variances = noisy.noise.variances(values, starts, grid.patch) * variance
+        variances = noisy.noise.variances(values, starts, grid.patch)
+        variances *= variance * (1 - _FEW_PHOTONS_RELIEF * np.maximum(1 - variances, 0) ** 2)
         sums = np.zeros((2, *values.shape), np.float32)
         for sample in range(samples):
             ridge_noise(

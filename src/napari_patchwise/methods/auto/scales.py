@@ -21,6 +21,9 @@ from napari_patchwise.methods.common.resampling import (
 from napari_patchwise.methods.common.tile import Tile, TileNoise, bands, join_blocks
 
 _REACH = 6
+# Below about this many photons a pixel, chance clusters of them pass for details, and the gate
+# rises by up to this share. Chosen on cells at 0.1 to 2 photons.
+_SPARSE_VARIANCE, _SPARSE_GATE = 0.15, 0.9
 MERGE_HALO = (0, *[2 * _REACH + MEAN_REACH] * 2)
 """How far `merge` looks in the fine estimate."""
 
@@ -67,6 +70,7 @@ def halved_noise(noise: TileNoise) -> tuple[TileNoise, float]:
     return TileNoise(
         lru_cache(lambda radius: covariance(radius) / variance),
         variance_at and (lambda levels: variance_at(levels * sigma)),
+        between_planes=noise.between_planes,
     ), float(sigma)
 
 
@@ -87,14 +91,20 @@ def merge(fine: Tile, coarse: Tile, box: Box, gate: float, team: Team) -> Tile:
     """
     sigma, image, half = np.float32(halved_noise(fine.noise)[1]), fine.image, coarse.image
 
-    def trust_at(energies: Floats) -> Floats:
-        odds = np.square(energies / np.float32(gate**2), dtype=np.float64)
+    def trust_at(means: Floats) -> Floats:
+        energies, gates = means[: len(fine.values)], np.float32(gate)
+        if fine.noise.variance_at:
+            variances = fine.noise.variance_of(means[len(fine.values) :])
+            gates = gate * (1 + _SPARSE_GATE / (1 + (variances / _SPARSE_VARIANCE) ** 2))
+        odds = np.square(energies / gates**2, dtype=np.float64)
         return (odds / (odds + 1)).astype(np.float32)
 
     def work(block: Box) -> Floats:
         around = mean_inputs(block, image)
         details = _DOUBLE(_HALVE(fine, coarse_box(around, image), half), around, image)
         np.square(fine.over(around) - details.values, out=details.values)
+        if fine.noise.variance_at:
+            details = details.holding(np.concatenate([details.values, fine.over(around)]))
         trust = local_mean(details, block, trust_at)
         base = _DOUBLE(coarse, block, image).values * sigma
         return base + trust * (fine.over(block) - base)

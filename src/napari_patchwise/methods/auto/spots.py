@@ -1,4 +1,4 @@
-"""Keep the integrated intensity of lone spots, which patch groups flatten."""
+"""Put back the spots that patch groups flatten."""
 
 from functools import lru_cache
 
@@ -7,51 +7,40 @@ import numpy as np
 from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box
 from napari_patchwise.core.team import Team
-from napari_patchwise.kernels.spots import (
-    BLUR,
-    NOISY_MARGIN,
-    RESIDUAL_MARGIN,
-    RING,
-    mark_spots,
-    restore_spots,
-)
+from napari_patchwise.kernels.spots import CELL, MARGIN, RADIUS, TAPS, matched_filters, spots_in
 from napari_patchwise.methods.common.tile import Tile, TileNoise, bands, join_blocks
 
-SPOT_HALO = (0, RESIDUAL_MARGIN, RESIDUAL_MARGIN)
-"""How far `keep_spots` looks in the estimate."""
+
+def spot_halo(is_volume: bool) -> tuple[int, int, int]:
+    """How far `keep_spots` looks in the estimate."""
+    return int(is_volume), MARGIN + CELL, MARGIN + CELL
 
 
-def keep_spots(noisy: Tile, estimate: Tile, box: Box, planes: int, team: Team) -> Floats:
-    """`box` of the estimate, with what was removed around each spot put back, softened.
-
-    A spot also counts in `planes` planes either way, where it is too faint to be found.
-    """
-    sigma, deep = _height_noise(noisy.noise), box.grown((planes, 0, 0)).within(noisy.image)
-
-    def find(block: Box) -> Floats:
-        wide = noisy.cut(block.grown((0, NOISY_MARGIN, NOISY_MARGIN)))
-        return np.array([[mark_spots(plane, sigma) for plane in sample] for sample in wide])
-
-    found = noisy.holding(join_blocks(find, bands(deep), deep, team.part(0.5)), deep)
+def keep_spots(noisy: Tile, estimate: Tile, box: Box, is_volume: bool, team: Team) -> Floats:
+    """`box` of the estimate with its residual's spots. In a volume, near planes count too."""
+    noise, planes = noisy.noise, int(is_volume)
+    sigmas = _filtered_noise(noise)
+    inner = np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]
 
     def restore(block: Box) -> Floats:
-        near, values = block.grown(SPOT_HALO), estimate.cut(block)
-        residuals = noisy.cut(near) - estimate.cut(near)
-        marks = found.cut(block.grown((planes, 0, 0)))
-        for sample, z in np.ndindex(values.shape[:2]):
-            weights = marks[sample, z : z + 2 * planes + 1].max(axis=0)
-            restore_spots(weights, residuals[sample, z], values[sample, z])
+        near = block.grown((planes, MARGIN, MARGIN))
+        top, left = (start % CELL for start in near.start[1:])
+        cells = near.grown((-planes, top, left), (-planes, 0, 0))
+        variances = noise.variance_of(estimate.cut(cells)[..., ::CELL, ::CELL])
+        guesses, values = estimate.cut(near), estimate.cut(block)
+        for guess, residual, out in zip(guesses, noisy.cut(near) - guesses, values, strict=True):
+            filtered = matched_filters(residual)
+            for z, plane in enumerate(out):
+                around, own = filtered[z : z + 2 * planes + 1], guess[z + planes]
+                plane += spots_in(around, own, variances[z], top, left, sigmas)[inner]
         return values
 
-    return join_blocks(restore, bands(box), box, team.part(0.5))
+    return join_blocks(restore, bands(box, MARGIN), box, team)
 
 
 @lru_cache(maxsize=64)
-def _height_noise(noise: TileNoise) -> float:
-    """The standard deviation of a blurred pixel less the mean of its ring, in pure noise."""
-    detector, blur = np.zeros((17, 17)), np.outer(BLUR, BLUR)
-    detector[5:12, 5:12] = blur
-    for y, x in RING + 5:
-        detector[y : y + 7, x : x + 7] -= blur / len(RING)
-    overlap = np.fft.irfft2(np.abs(np.fft.rfft2(detector, (33, 33))) ** 2, (33, 33))
-    return float(np.sqrt(np.sum(np.fft.fftshift(overlap) * noise.lags(16))))
+def _filtered_noise(noise: TileNoise) -> Floats:
+    """The σ of each matched filter on pure noise: in one plane, and summed over three."""
+    overlaps = [np.correlate(taps, taps, "full") for taps in TAPS]
+    variances = [own @ noise.lags(2 * RADIUS) @ own for own in overlaps]
+    return np.sqrt(np.outer([1.0, noise.of_planes(3).sum()], variances)).astype(np.float32)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -75,7 +76,7 @@ def _some_crops(sample: Sample, pixels: int) -> list[tuple[Tile, Floats]]:
 def _with_probe(noise: TileNoise) -> TileNoise:
     """Estimators that were not told of the probe would take it for signal."""
     variance_at = noise.variance_at or (lambda levels: np.ones(levels.shape[1]))
-    return TileNoise(noise.autocorrelation, lambda levels: variance_at(levels) * (1 + _PROBE**2))
+    return replace(noise, variance_at=lambda levels: variance_at(levels) * (1 + _PROBE**2))
 
 
 def _noise_like(tile: Tile, rng: np.random.Generator) -> Floats:
@@ -83,6 +84,9 @@ def _noise_like(tile: Tile, rng: np.random.Generator) -> Floats:
     noise, draw = tile.noise, rng.standard_normal(tile.values.shape, np.float32)
     if not noise.is_white:
         draw = _coloured(draw, noise)
+    if noise.between_planes:
+        powers, bases = np.linalg.eigh(noise.of_planes(draw.shape[1]))
+        draw = np.einsum("zk,skyx->szyx", bases * np.sqrt(powers.clip(0)), draw).astype(np.float32)
     if noise.variance_at is not None:
         levels = tile.values.mean(axis=(1, 2, 3))[:, None]
         draw *= np.sqrt(noise.variance_at(levels)).astype(np.float32)

@@ -32,6 +32,8 @@ class TileNoise:
     None if the variance is always 1."""
     stabilisers: tuple[Stabiliser, ...] = ()
     """For a tile that is left in image units: the VST of each sample, with its noise model."""
+    between_planes: tuple[float, ...] = ()
+    """The correlation of planes 1, 2 and more apart."""
 
     @staticmethod
     def of(stabilisers: Sequence[Stabiliser]) -> "TileNoise":
@@ -51,7 +53,9 @@ class TileNoise:
         if is_white and is_constant:
             return WHITE  # one object, so that the methods' tables for it stay cached
         return TileNoise(
-            None if is_white else autocorrelation, None if is_constant else variance_at
+            None if is_white else autocorrelation,
+            None if is_constant else variance_at,
+            between_planes=min((model.plane_correlation for model in models), key=len),
         )
 
     @cached_property
@@ -62,7 +66,7 @@ class TileNoise:
     @property
     def is_white(self) -> bool:
         """Whether the correlation is too weak to be worth its cost."""
-        return self.area < 1.02
+        return self.area < 1.02 and not self.between_planes
 
     def lags(self, radius: int) -> NDArray[np.floating]:
         """The correlation at each (dy, dx), however weak."""
@@ -76,14 +80,26 @@ class TileNoise:
             return np.all(lags == 0, axis=-1).astype(np.float64)
         radius = int(np.abs(lags[..., 1:]).max())
         in_plane = self.lags(radius)[lags[..., 1] + radius, lags[..., 2] + radius]
-        return np.where(lags[..., 0] == 0, in_plane, 0.0)
+        return np.take((1, *self.between_planes, 0), np.abs(lags[..., 0]), mode="clip") * in_plane
+
+    def of_planes(self, count: int) -> NDArray[np.float64]:
+        """The correlation matrix of one pixel in so many successive planes."""
+        lags = np.zeros((count, count, 3), int)
+        lags[..., 0] = np.subtract.outer(np.arange(count), np.arange(count))
+        return self.correlation(lags)
+
+    def variance_of(self, levels: Floats) -> Floats:
+        """The variance at (samples, ...) levels, for all samples together."""
+        if self.variance_at is None:
+            return np.ones(levels.shape[1:], np.float32)
+        variances = self.variance_at(levels.reshape(len(levels), -1)).reshape(levels.shape[1:])
+        return np.maximum(variances, _LEAST_VARIANCE).astype(np.float32)
 
     def variances(self, block: Floats, starts: NDArray[np.int64], patch: Shape) -> Floats:
         """The variance in each (Z, Y, X) patch that starts at a flat index of `block`."""
         if self.variance_at is None:
             return np.ones(len(starts), np.float32)
-        levels = patch_means(block, starts, pieces_of((1, *patch), block.shape))
-        return np.maximum(self.variance_at(levels), _LEAST_VARIANCE).astype(np.float32)
+        return self.variance_of(patch_means(block, starts, pieces_of((1, *patch), block.shape)))
 
 
 WHITE = TileNoise()

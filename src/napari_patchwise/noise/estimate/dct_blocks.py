@@ -52,9 +52,9 @@ class Blocks:
         return np.count_nonzero(chosen) / self.lattice.overlap
 
 
-def cut_blocks(crops: Sequence[Floats]) -> Blocks:
+def cut_blocks(crops: Sequence[Floats], enough: int = _ENOUGH_BLOCKS) -> Blocks:
     """A bounded number of blocks, spread over crops that are at least one block high and wide."""
-    stride = _stride(crops)
+    stride = _stride(crops, enough)
     windows = [
         sliding_window_view(crop, (SIDE, SIDE), axis=(1, 2))[:, ::stride, ::stride]
         for crop in crops
@@ -101,14 +101,14 @@ def cut_blocks(crops: Sequence[Floats]) -> Blocks:
     )
 
 
-def _stride(crops: Sequence[Floats]) -> int:
+def _stride(crops: Sequence[Floats], enough: int) -> int:
     """Odd, so that blocks meet every phase of a Bayer or upsampling pattern."""
     planes, heights, widths = np.array([crop.shape for crop in crops]).T
 
     def count(stride: int) -> int:
         return int(planes @ (((heights - SIDE) // stride + 1) * ((widths - SIDE) // stride + 1)))
 
-    stride = next((s for s in (9, 5, 3) if count(s) >= _ENOUGH_BLOCKS), 3 if count(3) > 200 else 1)
+    stride = next((s for s in (9, 5, 3) if count(s) >= enough), 3 if count(3) > 200 else 1)
     while count(stride) > _MOST_BLOCKS and stride < max(heights.max(), widths.max()):
         stride += 2
     return stride

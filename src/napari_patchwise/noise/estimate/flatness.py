@@ -32,6 +32,7 @@ _COARSE_AND_FINEST = np.c_[(FREQUENCY > 0.12) & (FREQUENCY < 0.25), FREQUENCY > 
 # From dark to bright, correlated noise with its specimen gets up to 3 times redder, in simulations
 # and in real widefield frames. Blinking molecules get 100 times redder.
 _REDDER, _RISE, _FEWEST_DARK = 10, 1.3, 8
+_LEAST_NOISE = 0.05
 
 
 @dataclass(frozen=True)
@@ -144,6 +145,33 @@ def is_white_at_heart(blocks: Blocks, ranking: Ranking) -> bool:
         for own in (order[:count], order[len(order) // 2 :])
     )
     return bool(fine > _RISE * dark_fine and coarse * dark_fine > _REDDER * dark_coarse * fine)
+
+
+def untextured_share(
+    blocks: Blocks, ranking: Ranking, levels: Doubles, variances: Doubles
+) -> float:
+    """The share of these variances that a block with no texture at all would still have.
+
+    A texture's finest power grows with its coarser power, from block to block, and noise does not.
+    Half of the coarser coefficients sort the blocks, so that the other half stay a fair sample.
+    """
+    used = ranking.bands.order
+    power = ranking.power[used] / np.interp(blocks.levels[used], levels, variances)[:, None]
+    halves = _HALVES * ((FREQUENCY > 0.2) & (FREQUENCY < 0.42))[:, None]
+    sorter, coarse = (power @ (halves / halves.sum(axis=0))).T
+    fine, order = power[:, FREQUENCY > 0.5].mean(axis=1), np.argsort(sorter)
+    low, high = np.array_split(order, 4)[:2]
+    rise, error = (
+        fine[high].mean() - fine[low].mean(),
+        fine[high].std() / np.sqrt(len(high) / blocks.lattice.overlap / 2),
+    )
+    run = coarse[high].mean() - coarse[low].mean()
+    if rise <= 2 * error or run <= rise:
+        return 1.0
+    slope = rise / run
+    return float(
+        np.clip((fine[low].mean() - slope * coarse[low].mean()) / (1 - slope), _LEAST_NOISE, 1)
+    )
 
 
 def repetition(blocks: Blocks, measured: Doubles) -> float:

@@ -36,6 +36,13 @@ class Lattice:
         _, rows, columns = self._places[0] % 2
         return 2 * rows + columns
 
+    @cached_property
+    def corners(self) -> tuple[Indices, Indices, Indices, Indices]:
+        """Of each block: its crop, and its plane, row and column of pixels there."""
+        planes, rows, columns = self._places[0]
+        crops = np.repeat(np.arange(len(self.grids)), np.prod(self.grids, axis=1))
+        return crops, planes, rows * self.stride, columns * self.stride
+
     def around(self, values: NDArray) -> NDArray:
         """The sum of per-block `values` over the eight nearest blocks that share no pixel."""
         padded = np.zeros(len(values) + 1, values.dtype)

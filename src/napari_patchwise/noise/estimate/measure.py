@@ -1,7 +1,8 @@
 """Estimate a channel's noise from the data alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -13,12 +14,19 @@ from napari_patchwise.noise.estimate.flatness import (
     rank_blocks,
     repetition,
     unevenness,
+    untextured_share,
 )
+from napari_patchwise.noise.estimate.interpolation import enlarged, original_pixels
 from napari_patchwise.noise.estimate.lattice import SIDE
 from napari_patchwise.noise.estimate.level_function import fit_level_function
 from napari_patchwise.noise.estimate.level_variances import LevelVariances, measure_variances
 from napari_patchwise.noise.estimate.plane_differences import plane_differences
-from napari_patchwise.noise.estimate.spectrum import NoiseShape, free_shape, plateau_shape
+from napari_patchwise.noise.estimate.spectrum import (
+    NoiseShape,
+    ends_level,
+    free_shape,
+    plateau_shape,
+)
 from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.noise.quantiles import quantile
 from napari_patchwise.noise.stripes import stripe_variances
@@ -49,6 +57,15 @@ class NoiseMeasurement:
     errors: Doubles = field(default_factory=lambda: np.empty(0))
     """The standard error of each variance."""
 
+    plateau: bool = False
+    """Whether the spectrum ends on a plateau that is noise beyond doubt."""
+
+    def with_model(self, **fields: Any) -> "NoiseMeasurement":
+        return replace(self, model=self.model.replace(**fields)) if any(fields.values()) else self
+
+    def shifted(self, added: float) -> "NoiseMeasurement":
+        return replace(self, model=self.model.shifted(added), levels=self.levels + added)
+
 
 @dataclass(frozen=True)
 class _Reading:
@@ -67,14 +84,28 @@ class _Reading:
         return min(self.shape.correlation.shape) > 1
 
 
-def measure_noise(crops: Sequence[Floats]) -> NoiseMeasurement:
+def measure_noise(crops: Sequence[Floats], blocks: Blocks | None = None) -> NoiseMeasurement:
     """Measure the noise in crops (planes, Y, X) of one channel.
 
     The planes of a crop are neighbours in depth or time. Values that are not finite, constant
-    regions, saturated regions and hot pixels are left out.
+    regions, saturated regions and hot pixels are left out. `blocks` are the crops', if at hand.
     """
     large = [crop for crop in crops if len(crop) and min(crop.shape[1:]) >= SIDE]
-    blocks = cut_blocks(large) if large else None
+    found = _measure(crops, large, blocks or (cut_blocks(large) if large else None))
+    if (
+        not large
+        or (found.plateau and not found.model.is_noiseless)
+        or not original_pixels(large[0])
+    ):
+        return found
+    crops, factors = zip(*filter(None, map(original_pixels, large)), strict=True)
+    original = _measure(crops, crops, cut_blocks(crops)).model
+    return found if original.is_noiseless else NoiseMeasurement(enlarged(original, factors[0]))
+
+
+def _measure(
+    crops: Sequence[Floats], large: Sequence[Floats], blocks: Blocks | None
+) -> NoiseMeasurement:
     if blocks is None or blocks.count(blocks.usable) < _FEWEST_BLOCKS:
         return NoiseMeasurement(NoiseModel.gaussian(_rough_sigma(crops)))
     if blocks.drawn:
@@ -103,7 +134,9 @@ def measure_noise(crops: Sequence[Floats]) -> NoiseMeasurement:
         column_share=columns,
     )
     variances = (points.variances + added) * unit**2
-    return NoiseMeasurement(model, points.levels * unit, variances, points.errors * variances)
+    return NoiseMeasurement(
+        model, points.levels * unit, variances, points.errors * variances, reading.plateau
+    )
 
 
 def _best_reading(blocks: Blocks, *, striped: bool) -> _Reading:
@@ -144,13 +177,18 @@ def _read(blocks: Blocks, striped: bool, *, still: bool = False) -> _Reading:
     explained = shape.fits and not rounded and not (still and purity < 0.6)
     if explained and not textured:
         return _Reading(shape, points, textured=False, plateau=shape.purity[-1] > 0.8)
-    is_specimen = textured or is_white_at_heart(blocks, ranking)
+    # One image cannot tell correlated noise from a texture above a white floor. Less is safer.
+    is_in_doubt = not (still or rounded) and ends_level(measured)
+    is_specimen = textured or is_in_doubt or is_white_at_heart(blocks, ranking)
     if not is_specimen and repetition(blocks, measured) < _PERIODIC:
         wide = free_shape(measured, count, striped=striped, exact=still)
         wide_points = measure_variances(blocks, ranking, wide, share)
         if still or not _is_spots(wide, wide_points):
             return _Reading(wide, wide_points, textured=False, plateau=False)
-    return _Reading(shape, points, textured=True, plateau=False)
+    share = untextured_share(blocks, ranking, points.levels, points.variances)
+    return _Reading(
+        shape, replace(points, variances=points.variances * share), textured=True, plateau=False
+    )
 
 
 def _is_spots(shape: NoiseShape, points: LevelVariances) -> bool:

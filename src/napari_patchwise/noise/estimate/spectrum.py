@@ -40,6 +40,8 @@ _PROFILES = np.c_[np.eye(SIDE)[ALONG_Y], np.eye(SIDE)[ALONG_X]]
 _CORNER = FREQUENCY > 0.5
 # Misfits are χ² with about 55 degrees of freedom.
 _WORST_MISFIT, _CLEARLY = 110, 14
+# Blurred, demosaicked and upsampled noise falls by 1.4 or more between the last two rings.
+_STEEP, _LEVEL = 3, 1.25
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,13 @@ def plateau_shape(measured: Doubles, count: float, *, may_correlate: bool) -> No
     # White noise is no stronger than the weakest coefficients.
     purity = np.minimum(white.purity, np.sort(measured[1:])[:4].mean() / measured)
     return NoiseShape(np.ones((1, 1)), flat[:, 0], purity, fits=False)
+
+
+def ends_level(measured: Doubles) -> bool:
+    """Whether the power falls steeply, and is then the same at all of the highest frequencies."""
+    rings = np.digitize(FREQUENCY[OBLIQUE], (0.2, 0.3, 0.4, 0.5, 0.56))
+    _, middle, _, high, higher, last = np.bincount(rings, measured[OBLIQUE]) / np.bincount(rings)
+    return bool(middle > _STEEP * last and high > higher and 1 / _LEVEL < higher / last < _LEVEL)
 
 
 class _Mixture(NamedTuple):

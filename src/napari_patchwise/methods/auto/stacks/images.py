@@ -7,6 +7,8 @@ import numpy as np
 
 from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.team import Team
+from napari_patchwise.kernels.light import restore_light
+from napari_patchwise.methods.auto.error import expected_variance
 from napari_patchwise.methods.auto.schedules import Effort
 from napari_patchwise.methods.base import Method, Sample
 from napari_patchwise.methods.common.tile import Tile, TileNoise
@@ -49,9 +51,23 @@ class Spatial:
         def denoise(part: slice, team: Team) -> None:
             tile = tile_of(part)
             values = method.apply(tile, tile.box, state, team).values
-            for own, stabiliser, estimate in zip(out, stabilisers, values, strict=True):
-                own[part] = stabiliser.inverse(estimate).reshape(own[part].shape)
+            kept = np.zeros((height, width), np.bool_)
+            for own, raw, vst, estimate in zip(out, images, stabilisers, values, strict=True):
+                own[part], line = (
+                    vst.inverse(estimate).reshape(own[part].shape),
+                    vst.model.variance_line(),
+                )
+                for index in np.ndindex(own[part].shape[:2]):
+                    source = np.ascontiguousarray(raw[part][index], np.float32)
+                    restore_light(source, kept, line, 0, 0, own[part][index])
 
         parts = [slice(first, first + step) for first in range(0, count, step)]
         team.part(1 - method.fit_share).divide(denoise, parts)
         return out
+
+    def squared_error(self, denoised: Floats, vst: Stabiliser) -> Floats:
+        """What to expect of one (Z, Y, X) image that `denoise` gave."""
+        variance = expected_variance(
+            vst.forward(denoised)[None], TileNoise.of([vst]), self.depth > 1
+        )
+        return (variance[0] * vst.step(denoised) ** 2).astype(np.float32)

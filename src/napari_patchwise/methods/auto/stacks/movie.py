@@ -1,7 +1,7 @@
 """Denoise a block of a movie: the still scene, its change, and single frames where time fails."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.fft import next_fast_len
@@ -47,9 +47,13 @@ _BRIEF = 1.5
 
 
 def denoise_movie(
-    frames: Floats, stabilisers: Sequence[Stabiliser], spatial: Spatial, team: Team
+    frames: Floats,
+    stabilisers: Sequence[Stabiliser],
+    spatial: Spatial,
+    errors: Floats | None,
+    team: Team,
 ) -> Floats:
-    """`frames` is (samples, T, Z, Y, X), in image units."""
+    """`frames` is (samples, T, Z, Y, X), in image units. `errors` gets the squared errors."""
     out, alone = np.zeros(frames.shape, np.float32), np.ones(frames.shape[1])
 
     def stabilised(part: slice) -> Floats:
@@ -60,15 +64,20 @@ def denoise_movie(
             share = 0.75 * len(shifts) / len(alone) / len(frames)
             risks = [
                 _Shot(own[part], shifts, stabiliser, spatial).denoise(
-                    target[part], team.part(share)
+                    out[sample, part],
+                    None if errors is None else errors[sample, part],
+                    team.part(share),
                 )
-                for own, stabiliser, target in zip(frames, stabilisers, out, strict=True)
+                for sample, (own, stabiliser) in enumerate(zip(frames, stabilisers, strict=True))
             ]
             alone[part] = _share_alone(np.sum(risks, axis=0))
     (apart,) = np.nonzero(alone > _LEAST_SHARE)
     singles = spatial.denoise(frames[:, apart], stabilisers, team.part(0.15))
     for index, single in zip(apart, singles.swapaxes(0, 1), strict=True):
         out[:, index] = single + np.float32(1 - alone[index]) * (out[:, index] - single)
+        if errors is not None:
+            own = np.array(list(map(spatial.squared_error, single, stabilisers)))
+            errors[:, index] += np.float32(alone[index]) * (own - errors[:, index])
     return out
 
 
@@ -89,8 +98,8 @@ class _Shot:
     stabiliser: Stabiliser
     spatial: Spatial
 
-    def denoise(self, out: Floats, team: Team) -> list[Floats]:
-        """Fill `out`. Returns each frame's risk, and what that would be without the others."""
+    def denoise(self, out: Floats, errors: Floats | None, team: Team) -> list[Floats]:
+        """Fill the arrays. Returns each frame's risk, and what that would be without the others."""
         spatial, follows = self.spatial, self.spatial.effort in _FOLLOWING
         still = Still.of(self.frames, self.shifts, self.stabiliser.model, spatial, team.part(0.1))
         change = self._change(still, team.part(0.06))
@@ -100,6 +109,8 @@ class _Shot:
         del change
         self._restore(still, denoised.values, out, team.part(0.06))
         denoised = denoised._replace(values=out)
+        if errors is not None:
+            self._fill_errors(still, denoised, errors)
         if follows:
             self._follow_motion(denoised, team.part(0.2))
         risks = denoised.risks.mean(axis=(0, 1, 2))
@@ -121,6 +132,7 @@ class _Shot:
         def subtract(part: slice) -> None:
             for index in range(part.start, part.stop):
                 base, sigma = still.at(index)
+                base += still.pattern
                 np.divide(self.frames[index] - base, sigma, out=values[index, :, :height, :width])
             if moves:
                 values[part] = rolled(values[part], self.shifts[part])
@@ -140,6 +152,14 @@ class _Shot:
                 out[index] = base + sigma * own[:, :height, :width]
 
         list(team.part(0.7).map(add, chunks_of(out.shape)))
+
+    def _fill_errors(self, still: Still, denoised: Denoised, out: Floats) -> None:
+        vst = Stabiliser(still.model.scaled(len(out) ** -0.5))
+        of_still = replace(still, image=self.spatial.squared_error(still.image, vst))
+        of_change = denoised.squared_errors(out.shape[1:])
+        for index, frame in enumerate(out):
+            change = np.roll(of_change[..., index], self.shifts[index].round().astype(int), (1, 2))
+            frame[...] = np.maximum(of_still.moved(index), 0) + still.at(index)[1] ** 2 * change
 
     def _risks_alone(self, frames: Floats, still: Still, patches: Patches, team: Team) -> Floats:
         level, (variance, slope, least) = still.moved(0), still.variance_at(0)

@@ -26,9 +26,16 @@ _SIGNAL = 1.15
 
 
 def denoise_spectra(
-    bands: Floats, stabilisers: Sequence[Stabiliser], spatial: Spatial, team: Team
+    bands: Floats,
+    stabilisers: Sequence[Stabiliser],
+    spatial: Spatial,
+    errors: Floats | None,
+    team: Team,
 ) -> Floats:
-    """`bands` is (C, Z, Y, X), in image units. Each has its own noise."""
+    """`bands` is (C, Z, Y, X), in image units. Each has its own noise.
+
+    `errors` gets the expected squared ones.
+    """
     models, count = [own.model for own in stabilisers], len(bands)
 
     def smooth_variance(band: int) -> Floats:
@@ -55,7 +62,11 @@ def denoise_spectra(
         joint = components[first : first + _JOINT_COMPONENTS, None]
         part = team.part(0.2 * len(joint) / len(components))
         joint[...] = spatial.denoise(joint, [unit] * len(joint), part)
-    components = (components + alone) * (sigmas / 2)
+    components = (components + alone) / 2
+    if errors is not None:
+        squares = sigmas**2 * [spatial.squared_error(own, unit) for own in components]
+        errors[...] = scales**2 * np.tensordot(directions.T**2, squares, 1)
+    components *= sigmas
     base = centres + scales * np.tensordot(directions.T, components, 1)
     lines = [LinearVariance.of(model, own) for model, own in zip(models, base, strict=True)]
     sigmas = np.sqrt([np.maximum(own.variance, own.least) for own in lines])
@@ -65,8 +76,10 @@ def denoise_spectra(
         noise,
         unit.model.autocorrelation(LAG_RADIUS),
     )
-    rest = denoise_change(change, spatial.effort, spatial.depth, team.part(0.55)).values
-    return base + sigmas * time_first(rest, team.part(0))
+    rest = denoise_change(change, spatial.effort, spatial.depth, team.part(0.55))
+    if errors is not None:
+        errors += sigmas**2 * np.moveaxis(rest.squared_errors(bands.shape[1:]), 3, 0)
+    return base + sigmas * time_first(rest.values, team.part(0))
 
 
 def _directions(even: Floats, variances: Floats, model: NoiseModel) -> Floats:

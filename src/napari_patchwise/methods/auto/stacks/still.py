@@ -1,6 +1,6 @@
 """What stands still in a shot: one denoised image, moved and dimmed to match each frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -34,6 +34,8 @@ class Still:
     model: NoiseModel
     lighting: Doubles
     """For each frame, the factor and the offset that turn the image into it."""
+    pattern: Floats | float = 0
+    """The camera's fixed pattern, which each frame holds besides."""
 
     @classmethod
     def of(
@@ -49,11 +51,15 @@ class Still:
                 gaussian_filter(mean * seen, 4, axes=(1, 2)) + 1e-6 * np.median(mean[:, seen > 0])
             ) / near
             mean = smooth + (mean - smooth) * evenness * (seen > 0)
-        stabiliser = Stabiliser(model.scaled(count**-0.5))
+        fixed = 0 if shifts.any() else model.fixed_share  # motion smears the pattern out
+        stabiliser = Stabiliser(model.scaled((1 / count + fixed) ** 0.5))
         image = spatial.denoise(mean[None, None], [stabiliser], team.part(0.7))[0, 0]
         image = (smooth + (image - smooth) / evenness).astype(np.float32)
         unlit = cls(image, corners, frames.shape[1:], model, np.tile([1.0, 0], (count, 1)))
-        return cls(image, corners, unlit.frame, model, _lighting(frames, unlit, team.part(0.1)))
+        pattern = (
+            (mean - image) * np.float32(fixed / (1 / count + fixed)) if fixed else unlit.pattern
+        )
+        return replace(unlit, lighting=_lighting(frames, unlit, team.part(0.1)), pattern=pattern)
 
     def at(self, index: int) -> tuple[Floats, Floats]:
         """The still scene as frame `index` shows it, and the σ of its noise there."""
