@@ -106,14 +106,14 @@ def test_reads_only_the_chunks_in_view_of_a_pyramid(viewer, noisy_step, settle):
         read.add(block_id)
         return block
 
-    finest = da.from_array(image, (1, 128, 128)).map_blocks(spy, meta=image[:0])
+    finest = da.from_array(image, (1, 256, 256)).map_blocks(spy, meta=image[:0])
     source = viewer.add_image([finest, image[:, ::4, ::4]], contrast_limits=(0, 1000))
     widget = open_widget(viewer, pw.NLMeans)
     viewer.scene.camera.zoom = 12
     widget.preview.switch.click()
     settle(widget)
     read.clear()
-    viewer.scene.camera.center = (0, 192, 320)
+    viewer.scene.camera.center = (0, 384, 640)
     settle(widget)
     assert read == {(0, 1, 2)}
     assert_previews(viewer, source, pw.denoise(image, pw.NLMeans()).image)

@@ -131,7 +131,8 @@ def check(seed, compile_freely=False):
     without_samples = tuple(cut for cut, letter in zip(region, axes, strict=True) if letter != "S")
     for name, values in whole.maps.items():
         assert np.isfinite(values).all()
-        for found, wanted in (tiled.maps[name], values), (part.maps[name], values[without_samples]):
+        cut = region if values.ndim == len(region) else without_samples
+        for found, wanted in (tiled.maps[name], values), (part.maps[name], values[cut]):
             if values.dtype.kind == "f":
                 assert_allclose(found, wanted, **rounding)
             else:  # rounding can decide between two groups that are equally likely

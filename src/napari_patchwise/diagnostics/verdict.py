@@ -27,7 +27,7 @@ _CELL = 64
 # One plane or cell may differ by this much more from the model than the whole image.
 _ALLOWED_IN_A_PART = 1.35
 # Noise was left in a part if the result has this share of its finest power, and that is white.
-_STILL_THERE, _WHITE = 0.45, 2.0
+_STILL_THERE, _WHITE = 0.6, 2.0
 _LIGHT = 0.01
 _SMOOTH_LESS = "Look at the residual. Lower the strength, or use Auto."
 

@@ -51,8 +51,8 @@ def _profile(
 def replace_sharp(plane: Floats, lone_sigmas: float, most_sigmas: float, tracks: bool) -> Floats:
     """A plane of unit noise, with the mean of their neighbours in place of its defects.
 
-    A lone one lies `lone_sigmas` to `most_sigmas` outside its eight neighbours' range. With
-    `tracks`, so does any pixel that stands far out from both neighbours along one axis.
+    A lone one lies `lone_sigmas` outside its eight neighbours' range, but not `most_sigmas` above.
+    With `tracks`, so is any pixel that stands far out from both neighbours along one axis.
     """
     out = plane.copy()
     for y in range(plane.shape[0]):
@@ -68,7 +68,7 @@ def replace_sharp(plane: Floats, lone_sigmas: float, most_sigmas: float, tracks:
             if min(down[0], across[0]) > lone_sigmas:
                 low, high, mean = _neighbours(plane, y, x)
                 near, far = (down[1] + across[1]) / 2, (down[2] + across[2]) / 2
-                is_lone = lone_sigmas < max(value - high, low - value) < most_sigmas
+                is_lone = lone_sigmas < value - high < most_sigmas or low - value > lone_sigmas
                 if is_lone and (near - far) / (value - far) < SHARP:
                     out[y, x] = mean
     return out

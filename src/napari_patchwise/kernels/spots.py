@@ -13,7 +13,10 @@ from napari_patchwise.kernels.jit import helper, inlined, kernel
 WIDTHS = np.array([0.8, 1.4, 2.4], np.float32)
 RADII = np.array([2, 4, 6])
 RADIUS, RIVALS = 6, 2
-MARGIN = 2 * RADIUS + RIVALS
+WINDOW = np.clip(2.2 - np.hypot(*np.mgrid[-5:6, -5:6]) / 2.5, 0, 1).astype(np.float32)
+_WINDOW_POWER = float(np.square(WINDOW).sum())
+MARGIN = 2 * RADIUS + RIVALS + len(WINDOW) - 1
+"""Of `spots_in` and then `light_around_peaks`."""
 _DISTANCES = np.arange(-RADIUS, RADIUS + 1)
 PROFILES = np.exp(-((_DISTANCES / WIDTHS[:, None]) ** 2) / 2) * (abs(_DISTANCES) <= RADII[:, None])
 PROFILES = PROFILES.astype(np.float32)
@@ -22,11 +25,11 @@ CELL = 4
 """The side of the cells in which the noise's variance is given."""
 
 # These were chosen together on simulated spots, photographs and real microscope frames.
-EVEN_ODDS = np.array([4.5, 4.1, 4.9], np.float32)
+EVEN_ODDS = np.array([4.75, 4.35, 4.9], np.float32)
 """The height in σ, for each width, at which a spot on a pixel is as likely as none."""
 FAINTEST = np.float32(2.8)
-SLOPE = np.float32(0.3)
-"""Of the log odds in the squared height. It is under the likelihood's 1/2, so spots fade slowly."""
+SLOPES = np.array([0.5, 0.35, 0.3], np.float32)
+"""Of the log odds in the squared height. Under the likelihood's 1/2, spots fade more slowly."""
 CREDIT = np.float32(0.7)
 """What the estimate kept of a spot counts as evidence too, up to this share of the residual's."""
 SKEW = np.float32(0.5)
@@ -55,7 +58,7 @@ def matched_filters(residual: Floats) -> Floats:
 def spots_in(
     filtered: Floats, estimate: Floats, variances: Floats, top: int, left: int, sigmas: Floats
 ) -> Floats:
-    """The spots of the middle one of some `matched_filters`. Valid within the `MARGIN`.
+    """The spots of the middle one of some `matched_filters`.
 
     `variances` has the noise's in cells, the first of which lacks `top` rows and `left` columns.
     `sigmas` is the noise of each filter at variance 1, in one plane and in the sum of all.
@@ -79,6 +82,39 @@ def spots_in(
                     factor = np.float32(peak * PROFILES[size, RADIUS + dy])
                     for dx in range(-radius, radius + 1):
                         out[y + dy, x + dx] += factor * PROFILES[size, RADIUS + dx]
+    return out
+
+
+@kernel
+def light_around_peaks(estimate: Floats, residual: Floats, least: float) -> Floats:
+    """The residual's mean around each lone peak that rises by `least`, spread over its window.
+
+    A spot that is no Gaussian of these widths would still lose the light of its wings.
+    """
+    (height, width), reach = estimate.shape, len(WINDOW) // 2
+    out = np.zeros((height, width), np.float32)
+    for y in range(reach, height - reach):
+        up, here, down = estimate[y - reach + 1], estimate[y], estimate[y + reach - 1]
+        for x in range(reach, width - reach):
+            if here[x] - (up[x] + down[x]) / 2 <= least:
+                continue
+            weight = min(_rise(estimate, y, x, reach - 1, 1) / least - 1, 1)
+            for row in range(y - RIVALS, y + RIVALS + 1 if weight > 0 else 0):
+                for column in range(x - RIVALS, x + RIVALS + 1):
+                    # One of equal rivals is the peak, as on a saturated top.
+                    is_earlier = (row, column) < (y, x) and estimate[row, column] == here[x]
+                    weight *= not (estimate[row, column] > here[x] or is_earlier)
+            if weight <= 0:
+                continue
+            light = 0.0
+            for dy in range(len(WINDOW)):
+                for dx in range(len(WINDOW)):
+                    light += WINDOW[dy, dx] * residual[y + dy - reach, x + dx - reach]
+            for dy in range(len(WINDOW)):
+                for dx in range(len(WINDOW)):
+                    out[y + dy - reach, x + dx - reach] += (
+                        weight * light / _WINDOW_POWER * WINDOW[dy, dx]
+                    )
     return out
 
 
@@ -106,22 +142,28 @@ def _odds(
             for x in range(RADIUS, width - RADIUS):
                 if abs(heights[x]) * (1 + CREDIT) <= FAINTEST:
                     continue
-                sign, rise = np.sign(heights[x]), np.float32(np.inf)
-                # A ridge or an edge rises along one of these directions at most.
-                aslant = (3 * ring + 2) // 4
-                for dy, dx in ((ring, 0), (0, ring), (aslant, aslant), (aslant, -aslant)):
-                    ends = estimate[y + dy, x + dx] + estimate[y - dy, x - dx]
-                    rise = min(rise, sign * (estimate[y, x] - ends / 2))
+                sign = np.sign(heights[x])
+                rise = _rise(estimate, y, x, ring, sign)
                 z = abs(heights[x])
                 z += min(max(rise * scales[x] * unit / 2, 0), CREDIT * z)
                 skew = SKEW * max(scales[x] - 1 / scales[x], 0) / WIDTHS[size]
                 z = 2 * z / (1 + np.sqrt(1 + skew * z)) - (sign < 0)  # dark spots are rarer
                 if z > FAINTEST:
-                    exponent = min((z * z - EVEN_ODDS[size] ** 2) * SLOPE, _MOST_LOG_ODDS)
-                    least = np.exp((FAINTEST**2 - EVEN_ODDS[size] ** 2) * SLOPE)
+                    exponent = min((z * z - EVEN_ODDS[size] ** 2) * SLOPES[size], _MOST_LOG_ODDS)
+                    least = np.exp((FAINTEST**2 - EVEN_ODDS[size] ** 2) * SLOPES[size])
                     odds[size, y, x] = (np.exp(exponent) - least) / WIDTHS[size] ** 2
                     odds[-1, y, x] += odds[size, y, x]
     return odds
+
+
+@inlined
+def _rise(plane: Floats, y: int, x: int, ring: int, sign: float) -> np.float32:
+    """Above a ring, in the direction where that is least: a ridge or an edge has none."""
+    rise, aslant = np.float32(np.inf), (3 * ring + 2) // 4
+    for dy, dx in ((ring, 0), (0, ring), (aslant, aslant), (aslant, -aslant)):
+        ends = plane[y + dy, x + dx] + plane[y - dy, x - dx]
+        rise = min(rise, np.float32(sign * (plane[y, x] - ends / 2)))
+    return rise
 
 
 @inlined

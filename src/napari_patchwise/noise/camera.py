@@ -85,7 +85,7 @@ class Camera:
             raise ValueError("The camera's gain must be above 0.")
 
     @classmethod
-    def from_frames(cls, dark: Any, lit: Sequence[Any] | None = None) -> Self:
+    def from_frames(cls, dark: Any, lit: Any = None) -> Self:
         """Calibrate a camera from its own frames.
 
         Parameters
@@ -106,7 +106,7 @@ class Camera:
             If there are too few frames, their shapes differ, or the lit ones show no even light.
         """
         offset, variance = _moments(dark, "dark")
-        if lit is None or not len(lit):
+        if lit is None or (isinstance(lit, Sequence) and not lit):
             return cls(offset, variance)
         stacks = [lit] if np.ndim(lit[0]) == 2 else lit
         pairs = [_moments(stack, "lit", offset.shape) for stack in stacks]
@@ -280,12 +280,12 @@ def _checked(name: str, values: ArrayLike | None) -> Floats | None:
 
 def _moments(frames: Any, name: str, shape: tuple[int, ...] = ()) -> tuple[Doubles, Doubles]:
     """Each pixel's mean and variance, reading one frame at a time."""
-    if len(frames) < 2 or np.ndim(frames[0]) != 2:
+    if len(np.shape(frames)) != 3 or (count := np.shape(frames)[0]) < 2:
         raise ValueError(f"The {name} frames must be a (T, Y, X) stack of two or more.")
     first: NDArray[np.float64] = np.asarray(frames[0], np.float64)
     if shape and first.shape != shape:
         raise ValueError(f"The lit frames have shape {first.shape}, and the dark ones {shape}.")
-    total, squares, count = np.zeros_like(first), np.zeros_like(first), len(frames)
+    total, squares = np.zeros_like(first), np.zeros_like(first)
     for index in range(1, count):
         change = np.asarray(frames[index]) - first
         total += change

@@ -105,7 +105,9 @@ class _Study:
             return reading
         if self.cropper.stack_letter in ("Z", "Q") and reading.measurement.plateau:
             faults["plane_correlation"] = self._plane_correlation(reading, team.part(0))
-            reading = reading._replace(measurement=reading.measurement.with_model(**faults))
+            if faults["plane_correlation"]:
+                model = reading.model.scaled(interpolation.MARGIN).replace(**faults)
+                reading = reading._replace(measurement=replace(reading.measurement, model=model))
         for find in (FieldSearch.by_plane, FieldSearch.by_place):
             if reading.blocks is None:
                 break

@@ -6,11 +6,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from napari_patchwise.core.digest import digest
 from napari_patchwise.core.errors import OTHER_OUTPUT, OVERWRITE, OutputExistsError
 from napari_patchwise.core.progress import Progress, portion
 from napari_patchwise.diagnostics.residual import Evidence, examine_sample
 from napari_patchwise.io.batch.recipes import as_recipe_sees, fit_stack
+from napari_patchwise.io.lazy_arrays import Transposed
 from napari_patchwise.io.read import open_image
 from napari_patchwise.io.stack import Stack
 from napari_patchwise.io.streaming import checksum, protection, staging
@@ -72,9 +75,7 @@ class ImageWriter:
         denoising = replace(denoising, fitted=fitted, made=frozenset(parts) - missing)
         denoising.write(output, self.workers, self.client, portion(progress, share, 1), self.inputs)
         is_measured = isinstance(self.recipe, Recipe) and recipe.noise is None
-        result = Result(open_image(output).data, checked_image(stack.data), {}, fitted, None)
-        if result.image.shape != stack.data.shape:  # the file has its own order of axes
-            return ()
+        result = Result(_as_stored(output, stack.axes), checked_image(stack.data), {}, fitted, None)
         return examine_sample(result, axes, _EXAMINED_PIXELS, fitted.noise if is_measured else None)
 
     def _request(self, stack: Stack, series: int, axes: str) -> str:
@@ -117,3 +118,14 @@ class ImageWriter:
             )
             raise OutputExistsError(cause, OTHER_OUTPUT, OVERWRITE)
         return missing
+
+
+def _as_stored(output: Path, axes: str) -> Any:
+    """An output's pixels in the order of its input, which a TIFF may not have kept."""
+    stored = open_image(output)
+    if stored.axes == axes:
+        return stored.data
+    ours, theirs = (
+        np.argsort(list(own.replace("S", "C")), kind="stable") for own in (axes, stored.axes)
+    )
+    return Transposed(stored.data, theirs[np.argsort(ours)].tolist(), output)

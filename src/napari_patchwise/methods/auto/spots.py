@@ -7,8 +7,19 @@ import numpy as np
 from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box
 from napari_patchwise.core.team import Team
-from napari_patchwise.kernels.spots import CELL, MARGIN, RADIUS, TAPS, matched_filters, spots_in
+from napari_patchwise.kernels.spots import (
+    CELL,
+    MARGIN,
+    RADIUS,
+    TAPS,
+    light_around_peaks,
+    matched_filters,
+    spots_in,
+)
 from napari_patchwise.methods.common.tile import Tile, TileNoise, bands, join_blocks
+
+# In σ of the middle matched filter. Lower peaks would gain more noise than light.
+_LEAST_PEAK = 6
 
 
 def spot_halo(is_volume: bool) -> tuple[int, int, int]:
@@ -20,6 +31,7 @@ def keep_spots(noisy: Tile, estimate: Tile, box: Box, is_volume: bool, team: Tea
     """`box` of the estimate with its residual's spots. In a volume, near planes count too."""
     noise, planes = noisy.noise, int(is_volume)
     sigmas = _filtered_noise(noise)
+    least = _LEAST_PEAK * sigmas[0, 1] / (1 + planes)
     inner = np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]
 
     def restore(block: Box) -> Floats:
@@ -32,7 +44,9 @@ def keep_spots(noisy: Tile, estimate: Tile, box: Box, is_volume: bool, team: Tea
             filtered = matched_filters(residual)
             for z, plane in enumerate(out):
                 around, own = filtered[z : z + 2 * planes + 1], guess[z + planes]
-                plane += spots_in(around, own, variances[z], top, left, sigmas)[inner]
+                spots = spots_in(around, own, variances[z], top, left, sigmas)
+                spots += light_around_peaks(own + spots, residual[z + planes] - spots, least)
+                plane += spots[inner]
         return values
 
     return join_blocks(restore, bands(box, MARGIN), box, team)

@@ -10,6 +10,8 @@ from napari_patchwise.noise.model import NoiseModel
 
 PLANES = 12
 """How deep a crop must be for `plane_correlation` to see the correlation end."""
+MARGIN = 1.15
+"""Values near an old pixel are noisier than the mean. This factor on σ was best in simulations."""
 _MOST_LAG = 6
 _LEAST_CORRELATION = 0.1
 # Blocks see the noise of a smaller enlargement by themselves.
@@ -67,7 +69,9 @@ def original_pixels(crop: Floats) -> tuple[Floats, float] | None:
     """
     crop = crop[:, :_MOST_SIDE, :_MOST_SIDE]
     plane, factors, nodes = np.nan_to_num(crop[0].astype(float), posinf=0, neginf=0), [], []
-    for view in (plane, plane.T) if min(plane.shape) >= 64 else ():
+    if min(plane.shape) < 64 or (np.diff(plane[::8]) == 0).mean() > 0.6:
+        return None  # runs of equal values may as well be labels
+    for view in (plane, plane.T):
         profile = np.abs(np.diff(view[:, :: view.shape[1] // 128 + 1], 2, axis=0)).mean(axis=1)
         spectrum = fft.rfft((profile - profile.mean()) * np.hanning(len(profile)), 8 * len(profile))
         power, frequency = np.abs(spectrum) ** 2, fft.rfftfreq(8 * len(profile))
@@ -79,7 +83,7 @@ def original_pixels(crop: Floats) -> tuple[Floats, float] | None:
         factors.append(1 / frequency[peak])
         first = (1 - np.angle(spectrum[peak]) / (2 * np.pi) * factors[-1]) % factors[-1]
         nodes.append(np.arange(first, len(view) - 0.5, factors[-1]).round().astype(int))
-    if not factors or abs(factors[0] / factors[1] - 1) > 0.03 or min(factors) < _LEAST_FACTOR:
+    if abs(factors[0] / factors[1] - 1) > 0.03 or min(factors) < _LEAST_FACTOR:
         return None
     return np.ascontiguousarray(crop[:, nodes[0]][:, :, nodes[1]]), float(np.mean(factors))
 
@@ -92,4 +96,4 @@ def enlarged(model: NoiseModel, factor: float) -> NoiseModel:
     table[0, 0] = 1
     # The nearest pixel is on average a quarter of a pixel off, and so is already smoothed.
     left = (2 / 3) / (1 - 0.5 / factor + 1 / (6 * factor**2))
-    return model.scaled(left).replace(correlation=table.round(6).tolist())
+    return model.scaled(left * MARGIN).replace(correlation=table.round(6).tolist())

@@ -91,12 +91,11 @@ def measure_noise(crops: Sequence[Floats], blocks: Blocks | None = None) -> Nois
     regions, saturated regions and hot pixels are left out. `blocks` are the crops', if at hand.
     """
     large = [crop for crop in crops if len(crop) and min(crop.shape[1:]) >= SIDE]
-    found = _measure(crops, large, blocks or (cut_blocks(large) if large else None))
-    if (
-        not large
-        or (found.plateau and not found.model.is_noiseless)
-        or not original_pixels(large[0])
-    ):
+    blocks = blocks or (cut_blocks(large) if large else None)
+    found = _measure(crops, large, blocks)
+    if not blocks or blocks.drawn or (found.plateau and not found.model.is_noiseless):
+        return found
+    if not original_pixels(large[0]):
         return found
     crops, factors = zip(*filter(None, map(original_pixels, large)), strict=True)
     original = _measure(crops, crops, cut_blocks(crops)).model

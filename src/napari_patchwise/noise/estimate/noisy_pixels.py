@@ -14,7 +14,9 @@ from napari_patchwise.noise.vst import Stabiliser
 
 # Gaussian noise makes a pit in one of 100,000 pixels, and sCMOS cameras in one of 1,000. Theirs
 # lie on flat ground in 9 cases of 10, and those of photographed textures in under 3.
-_LEAST_PITS, _PIT_SHARE, _ON_FLAT = 4, 2.5e-4, 0.7
+_LEAST_PITS, _PIT_SHARE, _ON_FLAT = 8, 2.5e-4, 0.7
+# With more equal neighbours, the noise is below one count, and every rounding is a pit.
+_MOST_TIES = 0.3
 _COUNTED_PIXELS = 2**18
 FEWEST_FRAMES = 4
 _AXIAL = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]]) / 4
@@ -33,6 +35,8 @@ def has_noisy_pixels(crops: Sequence[Floats], model: NoiseModel) -> bool:
         return False
     planes = [plane for crop in crops for plane in crop]
     planes = planes[:: sum(plane.size for plane in planes) // _COUNTED_PIXELS + 1]
+    if (planes[0][:, 1:] == planes[0][:, :-1]).mean() > _MOST_TIES:
+        return False
     pixels, vst = sum(plane.size for plane in planes), Stabiliser(model)
     pits, on_flat = np.sum([count_pits(vst.forward(own)) for own in planes], axis=0)
     return bool(on_flat > max(_LEAST_PITS + _PIT_SHARE * pixels, _ON_FLAT * pits))

@@ -95,7 +95,8 @@ def ends_level(measured: Doubles) -> bool:
     """Whether the power falls steeply, and is then the same at all of the highest frequencies."""
     rings = np.digitize(FREQUENCY[OBLIQUE], (0.2, 0.3, 0.4, 0.5, 0.56))
     _, middle, _, high, higher, last = np.bincount(rings, measured[OBLIQUE]) / np.bincount(rings)
-    return bool(middle > _STEEP * last and high > higher and 1 / _LEVEL < higher / last < _LEVEL)
+    is_level = 1 / _LEVEL < higher / last < _LEVEL and np.log(measured[_CORNER]).std() < _LEVEL - 1
+    return bool(middle > _STEEP * last and high > higher and is_level)
 
 
 class _Mixture(NamedTuple):

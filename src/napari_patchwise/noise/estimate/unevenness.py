@@ -36,7 +36,7 @@ _TEXTURE_SHARE = 0.3
 _WORTH_AN_UNKNOWN = 4
 _WIDEST_SCALE = 100
 # Interpolation takes about a third as much from coarse power as from fine. Other changes take all.
-_LEAST_FOLLOWING = 0.6
+_LEAST_FOLLOWING, _MOST_COARSE_RATIO = 0.6, 3
 
 
 class Line(NamedTuple):
@@ -59,8 +59,8 @@ class Powers:
     groups: NDArray[np.intp]
     coarse: Doubles
     """For each group, some of which may be empty: the mean log coarse power of all its blocks."""
-    law: NoiseModel | None = None
-    """How even noise would depend on the level. None allows any way."""
+    law: Doubles | None = None
+    """The variance of even noise at each level. None allows any."""
 
     @classmethod
     def of(cls, blocks: Blocks, model: NoiseModel, groups: NDArray[np.intp], count: int) -> Self:
@@ -90,7 +90,10 @@ class Powers:
 
     def planes_are_uneven(self, model: NoiseModel) -> bool:
         """Planes that differ in level too would fit some law, but perhaps not `model`."""
-        return self.are_uneven(0) or replace(self, law=model).are_uneven(0)
+        slack = model.sigma**2 / 10  # a model is less exact in the dark
+        law = model.variance(self.levels) + slack
+        by_law = replace(self, law=law, middle=self.middle + slack, fine=self.fine + slack)
+        return self.are_uneven(0) or by_law.are_uneven(0)
 
     @property
     def count(self) -> int:
@@ -102,7 +105,8 @@ class Powers:
         known = self._sizes > 0
         fine, coarse = self._mean(self.fine)[known], np.exp(self.coarse[known])
         fine -= fine.mean()
-        return bool(fine @ coarse < _LEAST_FOLLOWING * (fine @ fine))
+        is_steady = np.quantile(coarse, 0.8) < _MOST_COARSE_RATIO * np.quantile(coarse, 0.2)
+        return bool(is_steady and abs(fine @ coarse) < _LEAST_FOLLOWING * (fine @ fine))
 
     def are_uneven(self, share: float) -> bool:
         """Whether a `share` of the groups have more noise than as many others, level for level."""
@@ -135,9 +139,7 @@ class Powers:
         slopes = np.median(self.fine) / depths[:, None] * np.array([1, 4])
         shifted = [self._shifted(slope) for slope in slopes.ravel()]
         index = int(np.argmin([own for _, own in shifted]))
-        if (shifted[index][1] < cost - _WORTH_AN_UNKNOWN and best < len(zeros)) or shifted[index][
-            1
-        ] < cost - _WORTH_AN_UNKNOWN * 4:
+        if shifted[index][1] < cost - _WORTH_AN_UNKNOWN:
             floors = shifted[index][0]
             heights = np.exp(self._smoothed(np.log(np.maximum(typical - floors, depths[0])), grid))
             return Line(np.ones(self.count), np.median(heights) - heights)
@@ -214,8 +216,8 @@ class Powers:
     @cached_property
     def _expected(self) -> Doubles:
         """The fine power at each block's level if the noise is even, whatever its law."""
-        if self.law:
-            return np.maximum(self.law.variance(self.levels), self.law.sigma**2 / 10)
+        if self.law is not None:
+            return self.law
         order = np.argsort(self.levels)
         count = int(np.clip(self.weights.sum() / 40, 1, 24))
         shares = np.sin(np.pi / 2 * np.arange(count) / count) ** 2  # finer in both tails

@@ -211,6 +211,9 @@ def _cuts(aligned: Spectra) -> list[int]:
     expected = np.minimum(before, after)
     noise = np.median(energies[1:] - shared) / flat.shape[1]
     chance = np.sqrt(max(noise, 0) * (energies[1:] + energies[:-1]))
+    # A frame that is only dimmer than the last, as in fast bleaching, still shares all that it has.
+    own = np.maximum(energies - noise * flat.shape[1], _SIGNIFICANT * chance.max())
+    expected = np.minimum(expected, np.sqrt(own[1:]) * np.sqrt(own[:-1]))
     is_cut = (shared < _CUT_SHARE * expected) & (expected - shared > _SIGNIFICANT * chance)
     return (np.flatnonzero(is_cut | _are_jumps(aligned)) + 1).tolist()
 

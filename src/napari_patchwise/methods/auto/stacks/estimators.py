@@ -54,7 +54,7 @@ _EVEN_RISK = 0.11
 _DETAIL_VARIANCE = 0.002
 _LEAST_BINS = 6
 # The final error in terms of the pilot's risk, fitted on simulated movies at 1 to 100 photons.
-_ERROR_SHARE, _ERROR_POWER, _LEAST_ERROR = 1.0, 1.0, 0.0
+_ERROR_SHARE, _ERROR_POWER = 0.4, 0.73
 _BAND_ROWS = 2 * BIN
 
 
@@ -69,7 +69,7 @@ class Denoised(NamedTuple):
 
     def squared_errors(self, frame: Shape) -> Floats:
         """What to expect at each (Z, Y, X) pixel and frame, over the noise's variance."""
-        risks = np.asarray(_ERROR_SHARE * self.risks**_ERROR_POWER + _LEAST_ERROR, np.float32)
+        risks = np.asarray(_ERROR_SHARE * self.risks**_ERROR_POWER, np.float32)
         return interpolated(risks, self.patches.centres, [np.arange(n) + 0.0 for n in frame])
 
 

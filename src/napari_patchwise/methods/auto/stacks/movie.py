@@ -44,6 +44,8 @@ _FOLLOWING_RISK, _LEAST_FOLLOWING_WEIGHT = 0.015, 0.15
 _FOLLOWING_FRAMES, _FOLLOWING_REACH = 2, 6
 # An event is brief if it raises the risk to more than this many times the usual one.
 _BRIEF = 1.5
+# The change gives part of the mean's noise back. Fitted on simulated movies at 1 to 100 photons.
+_STILL_ERROR = 1.85
 
 
 def denoise_movie(
@@ -155,7 +157,7 @@ class _Shot:
 
     def _fill_errors(self, still: Still, denoised: Denoised, out: Floats) -> None:
         vst = Stabiliser(still.model.scaled(len(out) ** -0.5))
-        of_still = replace(still, image=self.spatial.squared_error(still.image, vst))
+        of_still = replace(still, image=_STILL_ERROR * self.spatial.squared_error(still.image, vst))
         of_change = denoised.squared_errors(out.shape[1:])
         for index, frame in enumerate(out):
             change = np.roll(of_change[..., index], self.shifts[index].round().astype(int), (1, 2))
