@@ -65,9 +65,7 @@ def spots(hard, cells):
     raw, truth, _ = hard.faint_spots(np.random.default_rng(0), 0.8, (5,))
     near = truth - 120 > 0.01 * (truth.max() - 120)
     kept = (pw.denoise(raw).image - 120)[near].sum() / (truth - 120)[near].sum()
-    print(
-        f"Spots found, over the best blur's: {np.round(shares, 2)}. Light of narrow ones: {kept:.2f}"
-    )
+    print(f"Spots found, over a blur's: {np.round(shares, 2)}. Light of narrow ones: {kept:.2f}")
 
 
 def error_map(hard, cells):
@@ -93,6 +91,7 @@ def error_map(hard, cells):
         ratios, times = [], np.zeros(2)
         for photons in (hard.scaled(scene, n) for scene in own for n in (1, 10, 100)):
             raw, taken = hard.camera(photons, rng), []
+            pw.denoise(raw, axes=axes)  # so that nothing is compiled while timed
             for is_wanted in (False, True):
                 began = time.process_time()
                 result = pw.denoise(raw, pw.Auto(error_map=is_wanted), axes=axes)
@@ -102,9 +101,8 @@ def error_map(hard, cells):
             fifths = np.array_split(np.argsort(stated), 5)
             ratios += [np.linalg.norm(true[at]) / np.linalg.norm(stated[at]) for at in fifths]
         within = np.mean(np.abs(np.subtract(ratios, 1)) <= 0.3)
-        print(
-            f"| {axes} | {within:.0%} | {min(ratios):.2f} to {max(ratios):.2f} | {times[1] / times[0]:.2f} |"
-        )
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        print(f"| {axes} | {within:.0%} | {spread} | {times[1] / times[0]:.2f} |")
 
 
 if __name__ == "__main__":

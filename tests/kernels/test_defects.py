@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
 
@@ -14,13 +13,12 @@ def beyond(others):
     return np.maximum(PLANE - others.max(axis=2), others.min(axis=2) - PLANE)
 
 
-@pytest.mark.parametrize("tracks", [False, True])
-def test_replacing_follows_its_equations(tracks):
+def test_replacing_follows_its_equations():
     expected, lines = PLANE.copy(), (WINDOWS[..., 2], WINDOWS[..., 2, :])
     nears, fars = ([line[..., at].mean(axis=2) for line in lines] for at in ([1, 3], [0, 4]))
     for line, near, far in zip(lines, nears, fars, strict=True):
         is_track = (beyond(line[..., [1, 3]]) > 5) & ((near - far) / (PLANE - far) < defects.SHARP)
-        expected = np.where(tracks & is_track, near, expected)
+        expected = np.where(is_track & (PLANE - near < 9), near, expected)
     near, far = np.mean(nears, axis=0), np.mean(fars, axis=0)
     is_lone = (
         (beyond(AROUND) > 2)
@@ -29,7 +27,9 @@ def test_replacing_follows_its_equations(tracks):
     )
     assert is_lone.sum() > 20
     expected = np.where(is_lone, AROUND.mean(axis=2), expected)
-    assert_allclose(defects.replace_sharp(PLANE, 2.0, 9.0, tracks), expected, atol=1e-5)
+    assert_allclose(
+        defects.replace_sharp(PLANE, 2.0, 9.0)[2:-2, 2:-2], expected[2:-2, 2:-2], atol=1e-5
+    )
 
 
 def test_counting_pits():

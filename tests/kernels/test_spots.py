@@ -59,7 +59,10 @@ def test_the_posterior_mean_follows_its_equations(planes):
 
 def test_light_around_peaks_follows_its_equations():
     estimate, (residual,) = scene(1)
-    weights = np.clip(rise(estimate, 4, 1) / 0.8 - 1, 0, 1)
+    contrast = estimate - np.minimum(np.roll(estimate, 4, 0), np.roll(estimate, -4, 0))
+    weights = np.minimum(
+        rise(estimate, 4, 1) / 0.8 - 1, 3 - 3 * contrast / 0.8 / spots.BRIGHTEST
+    ).clip(0, 1)
     weights *= estimate == ndimage.maximum_filter(estimate, 5)
     means = ndimage.correlate(residual, WINDOW) / np.square(WINDOW).sum()
     expected = ndimage.correlate(weights * means, WINDOW)

@@ -32,7 +32,8 @@ def test_each_plane_is_within_5_percent_of_its_best_blur_and_keeps_its_mean(faul
     result = pw.denoise(raw, axes=axes)
     # On so smooth a scene, Auto is level with the best blur even if the noise is even.
     assert (rmse(result.image, truth) < 1.05 * best_blur(raw, truth)).all()
-    assert_allclose(result.image.mean(axis=(-2, -1)), raw.mean(axis=(-2, -1)), 0.02)
+    shifts = np.abs((result.image - truth).mean(axis=(-2, -1)))
+    assert (shifts < 0.03 * rmse(raw, truth)).all()
 
 
 @each_fault

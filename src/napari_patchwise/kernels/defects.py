@@ -15,15 +15,16 @@ PULL = 0.75
 
 
 @inlined
-def _mirrored(at: int, length: int) -> int:
-    return min(abs(at) if at < length else max(2 * length - 2 - at, 0), length - 1)
+def _moved(at: int, step: int, length: int) -> int:
+    """Past a border, the pixel on the other side stands in."""
+    return at + step if 0 <= at + step < length else min(max(at - step, 0), length - 1)
 
 
 @inlined
 def _pair(plane: Floats, y: int, x: int, dy: int, dx: int) -> tuple[np.float32, np.float32]:
     height, width = plane.shape
-    first = plane[_mirrored(y - dy, height), _mirrored(x - dx, width)]
-    return first, plane[_mirrored(y + dy, height), _mirrored(x + dx, width)]
+    first = plane[_moved(y, -dy, height), _moved(x, -dx, width)]
+    return first, plane[_moved(y, dy, height), _moved(x, dx, width)]
 
 
 @inlined
@@ -48,11 +49,11 @@ def _profile(
 
 
 @kernel
-def replace_sharp(plane: Floats, lone_sigmas: float, most_sigmas: float, tracks: bool) -> Floats:
+def replace_sharp(plane: Floats, lone_sigmas: float, most_sigmas: float) -> Floats:
     """A plane of unit noise, with the mean of their neighbours in place of its defects.
 
-    A lone one lies `lone_sigmas` outside its eight neighbours' range, but not `most_sigmas` above.
-    With `tracks`, so is any pixel that stands far out from both neighbours along one axis.
+    A defect lies `lone_sigmas` outside its eight neighbours' range, or stands far out from both
+    neighbours along one axis, as in a track. Pixels that are `most_sigmas` too high stay.
     """
     out = plane.copy()
     for y in range(plane.shape[0]):
@@ -63,7 +64,11 @@ def replace_sharp(plane: Floats, lone_sigmas: float, most_sigmas: float, tracks:
                 _profile(plane, y, x, 0, 1),
             )
             for rise, near, far in (down, across):
-                if tracks and rise > TRACK_SIGMAS and (near - far) / (value - far) < SHARP:
+                if (
+                    rise > TRACK_SIGMAS
+                    and value - near < most_sigmas
+                    and (near - far) / (value - far) < SHARP
+                ):
                     out[y, x] = near
             if min(down[0], across[0]) > lone_sigmas:
                 low, high, mean = _neighbours(plane, y, x)

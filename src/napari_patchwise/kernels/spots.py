@@ -34,6 +34,8 @@ CREDIT = np.float32(0.7)
 """What the estimate kept of a spot counts as evidence too, up to this share of the residual's."""
 SKEW = np.float32(0.5)
 """Of a filter of width 1 on rare photons, times their σ: a few together are no spot."""
+BRIGHTEST = 20
+"""Times the least rise. Such a peak loses little, and may have edges that a window would blur."""
 _MOST_LOG_ODDS = np.float32(60)
 
 
@@ -98,7 +100,9 @@ def light_around_peaks(estimate: Floats, residual: Floats, least: float) -> Floa
         for x in range(reach, width - reach):
             if here[x] - (up[x] + down[x]) / 2 <= least:
                 continue
-            weight = min(_rise(estimate, y, x, reach - 1, 1) / least - 1, 1)
+            rise = float(_rise(estimate, y, x, reach - 1, 1)) / least
+            contrast = float(here[x] - min(up[x], down[x])) / least
+            weight = min(rise - 1, 1.0, 3 - 3 * contrast / BRIGHTEST)
             for row in range(y - RIVALS, y + RIVALS + 1 if weight > 0 else 0):
                 for column in range(x - RIVALS, x + RIVALS + 1):
                     # One of equal rivals is the peak, as on a saturated top.

@@ -201,12 +201,12 @@ class Preprocessor:
         return values, kept
 
     @cached_property
-    def _sweeps(self) -> list[tuple[float, float, bool]]:
+    def _sweeps(self) -> list[tuple[float, float]]:
         """The arguments of each call of `replace_sharp`. A second finds the corners of a track."""
         least, most = _NOISY_PIXEL_SIGMAS if self.has_noisy_pixels else (np.inf, np.inf)
         if self.removes_defects:
-            return [(min(least, float(TRACK_SIGMAS)), np.inf, True), (np.inf, np.inf, True)]
-        return [(least, most, False)] * self.has_noisy_pixels
+            return [(min(least, float(TRACK_SIGMAS)), np.inf), (np.inf, np.inf)]
+        return [(least, most)] * self.has_noisy_pixels
 
     @cached_property
     def _split_noise(self) -> list[tuple[NoiseModel, tuple[float, float]]]:

@@ -20,6 +20,8 @@ from napari_patchwise.methods.common.tile import Tile, TileNoise, bands, join_bl
 
 # In σ of the middle matched filter. Lower peaks would gain more noise than light.
 _LEAST_PEAK = 6
+# A volume's estimate is better, so a false spot costs more. Chosen on two real volumes.
+_STRICTER_IN_VOLUMES = 1.15
 
 
 def spot_halo(is_volume: bool) -> tuple[int, int, int]:
@@ -32,6 +34,7 @@ def keep_spots(noisy: Tile, estimate: Tile, box: Box, is_volume: bool, team: Tea
     noise, planes = noisy.noise, int(is_volume)
     sigmas = _filtered_noise(noise)
     least = _LEAST_PEAK * sigmas[0, 1] / (1 + planes)
+    sigmas = sigmas * np.float32(_STRICTER_IN_VOLUMES if is_volume else 1)
     inner = np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]
 
     def restore(block: Box) -> Floats:
@@ -45,7 +48,8 @@ def keep_spots(noisy: Tile, estimate: Tile, box: Box, is_volume: bool, team: Tea
             for z, plane in enumerate(out):
                 around, own = filtered[z : z + 2 * planes + 1], guess[z + planes]
                 spots = spots_in(around, own, variances[z], top, left, sigmas)
-                spots += light_around_peaks(own + spots, residual[z + planes] - spots, least)
+                rest = residual[z : z + 2 * planes + 1].mean(axis=0) - spots
+                spots += light_around_peaks(own + spots, rest, least)
                 plane += spots[inner]
         return values
 
