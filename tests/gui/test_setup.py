@@ -128,3 +128,21 @@ def test_a_lazy_layer_is_written_where_the_form_says(widget, viewer, noisy_step,
     np.testing.assert_array_equal(open_image(path).pyramid()[0], denoised.data)
     assert field.value.parent == path.parent
     assert not field.value.exists()
+
+
+def test_camera_hot_pixels_and_strength_reach_a_movies_run(
+    viewer, noisy_step, settle, run, tmp_path
+):
+    movie = noisy_step(12, 64, 64)
+    camera = pw.Camera(offset=np.random.default_rng(0).normal(100, 1, (64, 64)))
+    camera.save(tmp_path / "camera.npz")
+    viewer.add_image(movie, name="movie")
+    widget = open_widget(viewer, pw.Auto)
+    widget.setup.camera.file.value = tmp_path / "camera.npz"
+    widget.setup.camera.removes.click()
+    widget.setup.strength.setValue(0.8)
+    settle(widget)
+    assert widget.forecast.note.text().startswith("Expect")
+    run(widget)
+    expected = pw.denoise(movie, camera=camera, hot_pixels="remove", strength=0.8).image
+    np.testing.assert_allclose(viewer.layers["movie Auto"].data, expected, atol=1e-2)

@@ -63,7 +63,9 @@ def replace_sharp(plane: Floats, lone_sigmas: float, most_sigmas: float) -> Floa
                 _profile(plane, y, x, 1, 0),
                 _profile(plane, y, x, 0, 1),
             )
-            for rise, near, far in (down, across):
+            for axis, (rise, near, far) in enumerate((down, across)):
+                if not 0 < (y, x)[axis] < plane.shape[axis] - 1:
+                    continue  # with one neighbour, the defect may be either of the two
                 if (
                     rise > TRACK_SIGMAS
                     and value - near < most_sigmas

@@ -61,8 +61,9 @@ class Stabiliser:
         """The change in image units that one stabilised unit makes, at these intensities."""
         if self._is_linear:
             return np.full(values.shape, self._sigma, float)
-        start, _, sigma, slope = self._pieces[:, np.searchsorted(self._pieces[0, 1:], values)]
-        return np.sqrt(np.abs(sigma * (sigma + slope * (values - start))))
+        starts, _, sigmas, slopes = self._pieces
+        above = sigmas[-1] * slopes[-1] * np.maximum(values - starts[-1], 0)
+        return np.sqrt(np.interp(values, starts[1:], sigmas[1:] ** 2) + above)
 
     def remaining_variance(self, stabilised_level: ArrayLike) -> Doubles:
         """The variance of ``forward(y)`` where its mean is the given level."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import fft
-from scipy.ndimage import maximum_filter, median_filter, uniform_filter
+from scipy.ndimage import maximum_filter, uniform_filter
 
 from napari_patchwise.core.arrays import Floats
 from napari_patchwise.noise.field import Position
@@ -18,7 +18,7 @@ _SIDE, _LEAST_SIDE, _MOST_CROPS, _MOST_WAVES = 128, 48, 6, 4
 # Slower waves are left alone: a window holds too few of their cycles to tell them from a specimen.
 _SLOWEST = 0.06
 # Noise gives peaks of up to 15 times the median power around them, in one pair of frames.
-_PEAK = 40
+_PEAK, _MOST_PEAKS = 40, 12
 # Striped illumination grows with the specimen's light. Interference grows by less than this.
 _MOST_GROWTH = 1.25
 
@@ -50,12 +50,10 @@ def find_waves(crops: Sequence[Floats], counts_photons: bool) -> tuple[Wave, ...
     is_wanted &= power > _PEAK * np.median(power)
     if not is_wanted.any():
         return ()
-    # Stripes and edges raise a whole line of the spectrum, and a wave one point.
-    lines = (median_filter(power, size, mode="wrap") for size in ((1, 13), (13, 1), (7, 7)))
-    is_wanted &= power > _PEAK / 2 * np.max(list(lines), axis=0)
     peaks = np.argwhere(is_wanted & (power == maximum_filter(power, 5, mode="wrap")))
-    strongest = sorted(peaks, key=lambda at: -power[tuple(at)])[:_MOST_WAVES]
-    waves = (_refined(power, at) for at in strongest)
+    strongest = sorted(peaks, key=lambda at: -power[tuple(at)])[:_MOST_PEAKS]
+    sharp = [at for at in strongest if _stands_alone(power, at)]
+    waves = (_refined(power, at) for at in sharp[:_MOST_WAVES])
     return tuple(wave for wave in waves if _ignores_the_light(crops, wave))
 
 
@@ -68,6 +66,15 @@ def without_waves(plane: Floats, waves: Sequence[Wave], at: Position) -> Floats:
         share = 1 if all(abs(own) in (0, 0.5) for own in wave) else 2  # the fastest has no twin
         plane = (plane - share * (amplitude * carrier).real).astype(np.float32)
     return plane
+
+
+def _stands_alone(power: np.ndarray, peak: np.ndarray) -> bool:
+    """Stripes and edges raise a whole line of the spectrum, and a wave one point."""
+    rows, columns = (np.arange(at - 6, at + 7) % n for at, n in zip(peak, power.shape, strict=True))
+    near = power[np.ix_(rows, columns)]
+    return bool(
+        near[6, 6] > _PEAK / 2 * max(map(np.median, (near[6], near[:, 6], near[3:10, 3:10])))
+    )
 
 
 def _change(crop: np.ndarray) -> np.ndarray:

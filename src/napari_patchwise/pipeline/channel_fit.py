@@ -135,8 +135,9 @@ class ChannelFit:
                         )
                     values, changes = values[inner], ~marks[inner]
                     result, scale = preprocessor.corrections[index].to_image_units(values, corner)
-                    if spreads:
+                    if spreads and self.strength != 1:
                         noises[index][at] = vst.model.variance(values) * scale**2
+                    if spreads:
                         units[index][at] = vst.step(values) * scale if method.needs_vst else scale
                     if self.strength != 1:
                         result = blended(out[index][at], result, self.strength)

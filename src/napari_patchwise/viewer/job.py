@@ -17,6 +17,7 @@ from napari_patchwise.core.team import Team
 from napari_patchwise.io import Stack
 from napari_patchwise.methods import Method
 from napari_patchwise.noise.estimate.measure import NoiseMeasurement
+from napari_patchwise.pipeline.apply import denoise_region
 from napari_patchwise.pipeline.axes import Layout, completed_spacing, method_takes
 from napari_patchwise.pipeline.fitted import Fitted, Recipe, Result
 from napari_patchwise.pipeline.fitting import fit_share
@@ -202,7 +203,8 @@ class Job:
             n if axis in layout.channel_axes else few[axis] for axis, n in enumerate(layout.shape)
         ]
         crop = np.asarray(self.stack.data[Box.of(shape).within(Box.of(layout.shape)).slices()])
-        fitted.apply(crop, region=Box.of(crop.shape).slices(), progress=progress)
+        with Team.start(None, progress) as team:  # `apply` would refit for so small an image
+            denoise_region(checked_image(crop), fitted.tiling(crop.shape), Box.of(crop.shape), team)
 
     def _fit(self, progress: Progress) -> Fitted:
         measured: tuple[NoiseMeasurement, ...] = ()

@@ -33,7 +33,7 @@ def keep_spots(noisy: Tile, estimate: Tile, box: Box, is_volume: bool, team: Tea
     """`box` of the estimate with its residual's spots. In a volume, near planes count too."""
     noise, planes = noisy.noise, int(is_volume)
     sigmas = _filtered_noise(noise)
-    least = _LEAST_PEAK * sigmas[0, 1] / (1 + planes)
+    least = _LEAST_PEAK * sigmas[0, 1] / (1 + 2 * planes)
     sigmas = sigmas * np.float32(_STRICTER_IN_VOLUMES if is_volume else 1)
     inner = np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]
 

@@ -35,7 +35,7 @@ def has_noisy_pixels(crops: Sequence[Floats], model: NoiseModel) -> bool:
         return False
     planes = [plane for crop in crops for plane in crop]
     planes = planes[:: sum(plane.size for plane in planes) // _COUNTED_PIXELS + 1]
-    if (planes[0][:, 1:] == planes[0][:, :-1]).mean() > _MOST_TIES:
+    if np.count_nonzero(planes[0][:, 1:] == planes[0][:, :-1]) > _MOST_TIES * planes[0].size:
         return False
     pixels, vst = sum(plane.size for plane in planes), Stabiliser(model)
     pits, on_flat = np.sum([count_pits(vst.forward(own)) for own in planes], axis=0)
