@@ -16,7 +16,7 @@ _ZERO, _MORE_ZEROS = 0.5, 0.08
 _FEWEST_BLOCKS = 64
 # A blur of one pixel gives 0.78. Demosaicking and registration give less.
 _SMOOTHED = 0.75
-# Measured models are within this factor of the true variance on all simulated and real frames.
+# Measured models are within this factor of the true variance in the benchmark of noise models.
 _TOLERANCE = 1.6
 _WIDER = 2
 _USE_RAW = "Its noise cannot be told from the specimen well: denoise the raw data instead."
@@ -58,7 +58,7 @@ def why_wrong(used: NoiseModel, measured: NoiseModel, levels: Floats) -> str | N
 
 def _area(model: NoiseModel) -> float:
     planes = 1 + 2 * np.square(model.plane_correlation).sum()
-    return float(np.square(model.autocorrelation(3)).sum() * planes)
+    return float(model.area * planes)
 
 
 def _is_compressed(planes: Sequence[tuple[Floats, Position]]) -> bool:

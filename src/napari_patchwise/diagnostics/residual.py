@@ -90,18 +90,20 @@ def examine(result: Result, axes: str | None = None) -> tuple[Evidence, ...]:
     >>> round(evidence.power)
     1
     """
-    return examine_sample(result, axes, _SAMPLE_PIXELS, None)
+    return examine_sample(result, axes)
 
 
 def examine_sample(
-    result: Result, axes: str | None, pixels: int, measured: Sequence[NoiseModel] | None
+    result: Result,
+    axes: str | None = None,
+    pixels: int = _SAMPLE_PIXELS,
+    measured: Sequence[NoiseModel] | None = None,
 ) -> tuple[Evidence, ...]:
     """`examine` on so many pixels. The noise is measured afresh unless it is given."""
     fitted, recipe = result.fitted, result.recipe
     layout = fitted.layout(result.image.shape, axes)
     if measured is None:
-        camera = recipe.camera.open() if recipe.camera else None
-        found = measure_layout(result.source, layout, camera, recipe.seed)
+        found = measure_layout(result.source, layout, recipe.open_camera(), recipe.seed)
         measured = [own.model for own in found]
     sampled: list[list[tuple[Any, Any, Position]]] = [[] for _ in result.noise]
     for frame in layout.channel_frames():
@@ -120,7 +122,7 @@ def examine_channel(
     model, strength = fitted.noise[channel].shifted(-correction.origin), fitted.recipe.strength
     pairs = [(*comparable(correction, *own, strength), own[2]) for own in planes]
     evidence = _examine(pairs, model)
-    raws = [(Correction(origin=correction.origin).apply(raw, at), at) for raw, _, at in planes]
+    raws = [(correction.from_origin(raw), at) for raw, _, at in planes]
     levels = pairs[0][1].ravel()[:: pairs[0][1].size // _LEVELS + 1]
     measured = measured.shifted(-correction.origin)
     if words := why_not_raw(raws, measured):

@@ -60,7 +60,7 @@ def judge(planes: Sequence[Plane], model: NoiseModel, lost_light: float) -> Verd
             np.concatenate([ndimage.gaussian_filter(own, blur).ravel() for own in group]) ** 2
             for group in ([own.residual for own in planes], [own.pure for own in planes])
         )
-        area = 2 * np.pi * blur**2 + float(np.square(model.autocorrelation(3)).sum())
+        area = 2 * np.pi * blur**2 + model.area
         # Offsets of whole lines are few, and a blur leaves them more of the power.
         stripes = min((model.row_share + model.column_share) * area**0.5, 1)
         ratios.append(float(seen.sum() / (noise.sum() + 1e-30)))

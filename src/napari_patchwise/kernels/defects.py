@@ -28,7 +28,7 @@ def _pair(plane: Floats, y: int, x: int, dy: int, dx: int) -> tuple[np.float32, 
 
 
 @inlined
-def _neighbours(plane: Floats, y: int, x: int) -> tuple[np.float32, np.float32, np.float32]:
+def neighbours(plane: Floats, y: int, x: int) -> tuple[np.float32, np.float32, np.float32]:
     """The least, the greatest and the mean of eight."""
     low, high, total = np.float32(np.inf), np.float32(-np.inf), np.float32(0)
     for dy, dx in ((1, 0), (0, 1), (1, 1), (1, -1)):
@@ -73,7 +73,7 @@ def replace_sharp(plane: Floats, lone_sigmas: float, most_sigmas: float) -> Floa
                 ):
                     out[y, x] = near
             if min(down[0], across[0]) > lone_sigmas:
-                low, high, mean = _neighbours(plane, y, x)
+                low, high, mean = neighbours(plane, y, x)
                 near, far = (down[1] + across[1]) / 2, (down[2] + across[2]) / 2
                 is_lone = lone_sigmas < value - high < most_sigmas or low - value > lone_sigmas
                 if is_lone and (near - far) / (value - far) < SHARP:
@@ -89,7 +89,7 @@ def count_pits(plane: Floats) -> tuple[int, int]:
         up, here, down = plane[y - 1], plane[y], plane[y + 1]
         for x in range(1, plane.shape[1] - 1):
             if min(up[x], down[x]) - here[x] > PIT_SIGMAS:
-                low, high, _ = _neighbours(plane, y, x)
+                low, high, _ = neighbours(plane, y, x)
                 if low - here[x] > PIT_SIGMAS:
                     pits, on_flat = pits + 1, on_flat + int(high - low < FLAT_SIGMAS)
     return pits, on_flat

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_patchwise.core.arrays import Floats
+from napari_patchwise.kernels.defects import neighbours
 from napari_patchwise.kernels.jit import helper, kernel
 
 GAP_REACH = 3
@@ -136,17 +137,6 @@ def hide_outliers(plane: Floats, out: Floats, kept: NDArray[np.bool_]) -> None:
         for x in range(width if suspects else 0):
             if abs(here[x] - up[x]) <= _OUTLIER_SIGMAS:
                 continue
-            left, right = abs(x - 1), x + 1 if x + 1 < width else x - 1
-            low = high = total = up[x]
-            for value in (
-                up[left],
-                up[right],
-                here[left],
-                here[right],
-                down[left],
-                down[x],
-                down[right],
-            ):
-                low, high, total = min(low, value), max(high, value), total + value
+            low, high, mean = neighbours(plane, y, x)
             if here[x] - high > _OUTLIER_SIGMAS or low - here[x] > _DARK_OUTLIER_SIGMAS:
-                out[y, x], kept[y, x] = total / 8, True
+                out[y, x], kept[y, x] = mean, True

@@ -23,13 +23,12 @@ def restore_light(
     """
     height, width = out.shape
     slope, intercept = np.float32(line[0] / line[2]), np.float32(line[1] / line[2])
-    cell = CELL
-    top, left = top % cell, left % cell
-    shape = ((top + height - 1) // cell + 2, (left + width - 1) // cell + 2)
+    top, left = top % CELL, left % CELL
+    shape = ((top + height - 1) // CELL + 2, (left + width - 1) // CELL + 2)
     lost, shares = np.zeros(shape), np.zeros(shape)
     columns = np.zeros((4, width), np.float32)
     for y in range(height):
-        node, below = (top + y) // cell, np.float32(((top + y) % cell + 0.5) / cell)
+        node, below = (top + y) // CELL, np.float32(((top + y) % CELL + 0.5) / CELL)
         values, raw, marks = out[y], source[y], kept[y]
         for x in range(width):
             residual = np.float32(0) if marks[x] else raw[x] - values[x]
@@ -38,9 +37,9 @@ def restore_light(
             columns[1, x] += residual * below
             columns[2, x] += weight - weight * below
             columns[3, x] += weight * below
-        if y + 1 == height or (top + y + 1) % cell == 0:
+        if y + 1 == height or (top + y + 1) % CELL == 0:
             for x in range(width):
-                first, right = (left + x) // cell, ((left + x) % cell + 0.5) / cell
+                first, right = (left + x) // CELL, ((left + x) % CELL + 0.5) / CELL
                 for dy in range(2):
                     for dx, tent in enumerate((1 - right, right)):
                         lost[node + dy, first + dx] += tent * columns[dy, x]
@@ -48,9 +47,9 @@ def restore_light(
                 for row in range(4):
                     columns[row, x] = 0
     for y in range(height):
-        node, below = (top + y) // cell, np.float32(((top + y) % cell + 0.5) / cell)
-        for x in range(width if y == 0 or (top + y) % cell == 0 else 0):
-            first, right = (left + x) // cell, ((left + x) % cell + 0.5) / cell
+        node, below = (top + y) // CELL, np.float32(((top + y) % CELL + 0.5) / CELL)
+        for x in range(width if y == 0 or (top + y) % CELL == 0 else 0):
+            first, right = (left + x) // CELL, ((left + x) % CELL + 0.5) / CELL
             for dy in range(2):
                 columns[dy, x] = 0
                 for dx, tent in enumerate((1 - right, right)):

@@ -47,11 +47,6 @@ class Camera:
     ValueError
         If a map is not finite or not a plane, if the shapes differ, or if a variance is negative.
 
-    References
-    ----------
-    .. [1] F. Huang et al., Video-rate nanoscopy using sCMOS camera-specific single-molecule
-       localization algorithms, Nature Methods 10, 2013.
-
     Examples
     --------
     >>> import numpy as np

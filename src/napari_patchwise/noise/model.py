@@ -177,6 +177,11 @@ class NoiseModel(BaseModel):
         """Whether the noise is correlated along both Y and X."""
         return min(np.shape(self.correlation)) > 1
 
+    @property
+    def area(self) -> float:
+        """How many pixels of a plane it takes to make one independent value: 1 for white noise."""
+        return float(np.square(self.autocorrelation(3)).sum())
+
     def scaled(self, factor: float) -> Self:
         """The same noise with its standard deviation multiplied by ``factor``."""
         return self.replace(

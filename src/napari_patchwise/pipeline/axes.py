@@ -120,6 +120,21 @@ class Layout:
     def channel_count(self) -> int:
         return math.prod(self.shape[axis] for axis in self.channel_axes)
 
+    @cached_property
+    def stack_axes(self) -> tuple[int, ...]:
+        """Those along which the planes of one channel lie."""
+        others = self.channel_axes + self.plane_axes
+        return tuple(axis for axis in range(len(self.axes)) if axis not in others)
+
+    @property
+    def plane_count(self) -> int:
+        """In each channel."""
+        return math.prod(self.shape[axis] for axis in self.stack_axes)
+
+    @property
+    def plane_shape(self) -> Shape:
+        return tuple(self.shape[axis] for axis in self.plane_axes)
+
     @property
     def extent(self) -> Box:
         """One frame, over the tiles' axes."""
@@ -151,7 +166,7 @@ class Layout:
         """The number of each plane of a box within its channel. Other axes have length 1."""
         numbers = np.zeros((1,) * len(self.axes), np.intp)
         for axis, indices in enumerate(np.ogrid[box.slices()]):
-            if axis not in self.channel_axes + self.plane_axes:
+            if axis in self.stack_axes:
                 numbers = numbers * self.shape[axis] + indices
         return numbers
 

@@ -31,7 +31,10 @@ class Correction:
 
     def apply(self, raw: NDArray[Any], at: Position) -> Floats:
         """A (Y, X) array as float32. It may be `raw` itself."""
-        plane = self._from_origin(raw)
+        return self.evened(self.from_origin(raw), at)
+
+    def evened(self, plane: Floats, at: Position) -> Floats:
+        """`apply`, for values that already count from the origin."""
         if self.camera:
             plane = self.camera.corrected(plane, at)
         if not self.model:
@@ -43,7 +46,7 @@ class Correction:
 
     def of_result(self, denoised: NDArray[Any], at: Position) -> Floats:
         """A result in the units of `apply`."""
-        plane = self._from_origin(denoised)
+        plane = self.from_origin(denoised)
         return self.model.evened(plane, at) if self.model else plane
 
     def to_image_units(self, values: Floats, at: Position) -> tuple[NDArray[Any], Any]:
@@ -54,7 +57,7 @@ class Correction:
             values = values * scale + offset
         return values + np.float64(self.origin) if self.origin else values, scale
 
-    def _from_origin(self, values: NDArray[Any]) -> Floats:
+    def from_origin(self, values: NDArray[Any]) -> Floats:
         values = values - np.float64(self.origin) if self.origin else values
         with np.errstate(over="ignore"):
             return np.require(values, np.float32, ("C", "W"))  # one type, so one compilation

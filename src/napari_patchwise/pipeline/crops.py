@@ -1,6 +1,5 @@
 """Read crops and planes of the channels of one frame, each with its place."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_patchwise.core.arrays import Floats
-from napari_patchwise.core.box import Box, Shape
+from napari_patchwise.core.box import Box
 from napari_patchwise.core.team import Team
 from napari_patchwise.noise.field import Position
 from napari_patchwise.pipeline.axes import Frame, Layout
@@ -41,28 +40,20 @@ class Cropper:
     seed: int
 
     @property
-    def plane_shape(self) -> Shape:
-        return self.layout.extent.shape[-2:]
-
-    @property
-    def plane_count(self) -> int:
-        return math.prod(self.layout.shape[axis] for axis in self._counted_axes)
-
-    @property
     def stack_letter(self) -> str | None:
         """The axis along which a crop has several planes."""
-        return self.layout.axes[self._stack_axes[0]] if self._stack_axes else None
+        return self.layout.axes[self._depth_axes[0]] if self._depth_axes else None
 
     def sample(self, pixels: int, team: Team, planes: int = _SAMPLE_PLANES) -> list[list[Crop]]:
         """For each colour sample, crops with about so many pixels in all."""
         boxes = choose_crops(
-            self.layout, self.channels, self._stack_axes, planes, pixels, self.seed
+            self.layout, self.channels, self._depth_axes, planes, pixels, self.seed
         )
         return [list(own) for own in zip(*team.map(self._read, boxes), strict=True)]
 
     def plane(self, number: int, side: int | None = None) -> list[Crop]:
         """For each colour sample: a whole plane, or its centre."""
-        layout, axes = self.layout, self._counted_axes
+        layout, axes = self.layout, self.layout.stack_axes
         box = layout.box_of(self.channels, layout.extent)
         indices = np.unravel_index(number, [layout.shape[axis] for axis in axes])
         for axis, index in zip(axes, indices, strict=True):
@@ -73,25 +64,20 @@ class Cropper:
         return self._read(box)
 
     @cached_property
-    def _counted_axes(self) -> list[int]:
-        others = self.layout.channel_axes + self.layout.plane_axes
-        return [axis for axis in range(len(self.layout.shape)) if axis not in others]
-
-    @cached_property
-    def _stack_axes(self) -> list[int]:
+    def _depth_axes(self) -> list[int]:
         """Successive frames repeat the structure best, which sets the noise apart."""
         layout = self.layout
         return [
             axis
             for letter in "TZQ"
-            for axis, length in enumerate(layout.shape)
-            if layout.axes[axis] == letter and length > 1 and axis not in layout.channel_axes
+            for axis in layout.stack_axes
+            if layout.axes[axis] == letter and layout.shape[axis] > 1
         ][:1]
 
     def _read(self, box: Box) -> list[Crop]:
         layout = self.layout
         inner = [
-            i for i in (layout.sample_axis, *self._stack_axes, *layout.plane_axes) if i is not None
+            i for i in (layout.sample_axis, *self._depth_axes, *layout.plane_axes) if i is not None
         ]
         values, numbers = (
             np.moveaxis(own, inner, range(-len(inner), 0))

@@ -34,7 +34,7 @@ class FieldSearch:
     correction: Correction
 
     def by_plane(self, team: Team) -> NoiseField | None:
-        model, count = self._model, self.cropper.plane_count
+        model, count = self._model, self.cropper.layout.plane_count
         if count == 1 or model.plane_correlation:
             return None
         numbers = np.concatenate([crop.planes for crop in self.crops])
@@ -57,7 +57,7 @@ class FieldSearch:
         return NoiseField(plane_scales=_rounded(scales), plane_offsets=_rounded(offsets))
 
     def by_place(self, team: Team) -> NoiseField | None:
-        side = math.isqrt(math.prod(self.cropper.plane_shape))
+        side = math.isqrt(math.prod(self.cropper.layout.plane_shape))
         cell = max(side // _CELLS_TO_TEST, 2 * _LEAST_CELL)
         if not self._in_cells(self.crops, self.blocks, cell).are_uneven(_UNEVEN_SHARE):
             return None
@@ -86,7 +86,7 @@ class FieldSearch:
         return Powers.of(blocks, self._model, rows * grid[1] + columns, math.prod(grid))
 
     def _grid(self, cell: int) -> tuple[int, int]:
-        height, width = self.cropper.plane_shape
+        height, width = self.cropper.layout.plane_shape
         return -(-height // cell), -(-width // cell)
 
     @property

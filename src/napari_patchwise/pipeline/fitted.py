@@ -304,25 +304,23 @@ class Fitted:
         plane or by pixel is measured again for an image of another size.
         """
         layout, recipe = self.layout(image.shape, axes), self.recipe
-        if recipe.camera:
-            recipe.camera.open().check(layout.extent.shape[-2:])
+        if camera := recipe.open_camera():
+            camera.check(layout.plane_shape)
         if not all(_suits(fit, layout, recipe) for fit in self.fits):
-            changes = {"axes": layout.axes, "span": layout.span}
-            return self.of(recipe.model_copy(update=changes), image, layout, team)
+            return self._refitted(image, layout, team, ())
         noisy = [fit for fit in self.fits if fit.has_noise]
         has_blocks = any(fit.local_blocks(layout.extent, layout.tile_axes) for fit in noisy)
         is_deep = any(fit.halo[0] for fit in noisy)
         has_lost_depth = is_deep and layout.extent.shape[-3] == 1
         if not (has_lost_depth or (layout.span != recipe.span and (is_deep or has_blocks))):
             return self
-        changes = {"axes": layout.axes, "span": layout.span}
-        return self.of(recipe.model_copy(update=changes), image, layout, team, self.noise)
+        return self._refitted(image, layout, team, self.noise)
 
-    def with_strength(self, strength: float) -> "Fitted":
-        """This fit with another strength, which needs no fitting."""
-        recipe = Recipe(**dict(self.recipe) | {"strength": strength})
-        fits = tuple(replace(fit, strength=recipe.strength) for fit in self.fits)
-        return replace(self, recipe=recipe, fits=fits)
+    def _refitted(
+        self, image: Image, layout: Layout, team: Team, noise: Sequence[NoiseModel]
+    ) -> "Fitted":
+        recipe = self.recipe.model_copy(update={"axes": layout.axes, "span": layout.span})
+        return self.of(recipe, image, layout, team, noise)
 
     def correction(self, channel: int) -> Correction:
         """What is done to a channel's raw values before they are stabilised."""
@@ -496,18 +494,14 @@ class Fitted:
 
 def _suits(fit: ChannelFit, layout: Layout, recipe: Recipe) -> bool:
     """Whether an image has the planes and the pixels for which a fit measured its noise."""
-    plane = layout.extent.shape[-2:]
-    planes = math.prod(layout.shape) // math.prod(plane) // layout.channel_count
     given = noise_of_channels(recipe.noise, layout)
-    return all(
-        (
-            given[channel]
-            or not (own.model and own.model.field)
-            or own.model.field.covers(planes, plane)
-        )
-        and (recipe.camera or not own.camera or own.camera.shape == plane)
-        for channel, own in zip(fit.channels, fit.preprocessor.corrections, strict=True)
-    )
+    for channel, own in zip(fit.channels, fit.preprocessor.corrections, strict=True):
+        field = None if given[channel] or not own.model else own.model.field
+        if field and not field.covers(layout.plane_count, layout.plane_shape):
+            return False
+        if own.camera and not recipe.camera and own.camera.shape != layout.plane_shape:
+            return False
+    return True
 
 
 def _fits_in_memory(layout: Layout) -> bool:

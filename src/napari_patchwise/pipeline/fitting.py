@@ -49,8 +49,7 @@ def fit_channels(
     def fit_together(frame: Frame, team: Team) -> ChannelFit:
         channels, method = layout.channels_of(frame), recipe.method
         cropper, known = Cropper(image, layout, frame, recipe.seed), [given[c] for c in channels]
-        camera = recipe.camera.open() if recipe.camera else None
-        found = survey(cropper, camera, known, team.part(0.1, "Estimating the noise"))
+        found = survey(cropper, recipe.open_camera(), known, team.part(0.1, "Estimating the noise"))
         crops = [own.crops for own in found]
         origins, cameras = zip(
             *((own.correction.origin, own.correction.camera) for own in found), strict=True

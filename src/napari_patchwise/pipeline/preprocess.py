@@ -38,7 +38,7 @@ Marks = NDArray[np.bool_]
 _FLAT_SIDE = 5
 _FLAT_SIDES_IF_SPARSE = (24, 96)
 _SUMMARY_PIXELS = 2**16
-# How far outside its neighbours' range a noisy pixel lies. Chosen on three sCMOS cameras.
+# How far outside its neighbours' range a noisy pixel lies. Chosen on simulated sCMOS frames.
 _NOISY_PIXEL_SIGMAS = (2.0, 25.0)
 
 
@@ -169,16 +169,11 @@ class Preprocessor:
         self, sample: int, raw: NDArray[Any], number: int | None, corner: Shape, vst: bool
     ) -> tuple[Floats, Marks]:
         stabiliser, (_, sigmas) = self.stabilisers[sample], self._split_noise[sample]
-        correction = self.corrections[self.noisy_samples[sample]]
-        if number is None:
-            correction = Correction()
-        at = Position(number or 0, *corner)
-        stored = Correction(origin=correction.origin).apply(raw, at)
-        raw = (
-            replace(correction, origin=0).apply(stored, at)
-            if correction.origin
-            else correction.apply(stored, at)
+        correction = (
+            Correction() if number is None else self.corrections[self.noisy_samples[sample]]
         )
+        stored = correction.from_origin(raw)
+        raw = correction.evened(stored, Position(number or 0, *corner))
         unit, kept = _stabilised(stabiliser, raw)
         gaps = kept.copy()
         mark_flat(stored, self.flat_side, kept)

@@ -191,6 +191,9 @@ class Settings(BaseModel):
         Layout.of((1,) * max(len(axes), 2), axes, self.span, self.spacing, method=self.method)
         return self
 
+    def open_camera(self) -> Camera | None:
+        return self.camera.open() if self.camera else None
+
     def as_asked(self) -> Self:
         """The settings alone. A 3D run that knew no spacing keeps the equal steps that it used."""
         spacing = self.spacing

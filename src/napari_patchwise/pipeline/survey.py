@@ -45,7 +45,7 @@ def survey(
     """For each colour sample. Only the noise that is not `known` is measured."""
     layout, of_camera = cropper.layout, camera.model if camera else None
     if camera:
-        camera.check(cropper.plane_shape)
+        camera.check(cropper.layout.plane_shape)
     crops = cropper.sample(
         min(_SAMPLE_PIXELS, _MOST_SAMPLE_VALUES // layout.samples), team.part(0.4)
     )
@@ -138,9 +138,9 @@ class _Study:
     def _learn_camera(self, model: NoiseModel, team: Team) -> tuple[Camera | None, float]:
         """The noisy pixels of a stack, and its `fixed_share`, from its first planes."""
         cropper, correction = self.cropper, replace(self.plain, model=model)
-        values = cropper.layout.samples * math.prod(cropper.plane_shape)
+        values = cropper.layout.samples * math.prod(cropper.layout.plane_shape)
         affordable = max(_PIXELS_FOR_NOISY_PIXELS // values, noisy_pixels.FEWEST_FRAMES)
-        count = min(affordable, _MOST_FRAMES, cropper.plane_count)
+        count = min(affordable, _MOST_FRAMES, cropper.layout.plane_count)
         if count < noisy_pixels.FEWEST_FRAMES:
             return None, 0
         planes = team.map(

@@ -14,12 +14,13 @@ from napari_patchwise.diagnostics.aggregate import Aggregate, aggregate
 from napari_patchwise.diagnostics.residual import (
     Evidence,
     comparable,
-    examine,
     examine_channel,
+    examine_sample,
     residual_in_noise_units,
 )
 from napari_patchwise.diagnostics.sure import ErrorEstimate, estimate_error, planes_of
 from napari_patchwise.pipeline.fitted import Fitted, Result
+from napari_patchwise.pipeline.source import checked_image
 from napari_patchwise.viewer.geometry import Region
 from napari_patchwise.viewer.job import Job
 from napari_patchwise.viewer.output import Output
@@ -56,7 +57,8 @@ def examine_outputs(outputs: Sequence[Output], progress: Progress) -> list[Evide
     for output in outputs:
         progress(0, "Checking")
         image, source = output.levels["image"][0], output.job.stack.data
-        found += examine(Result(image, source, {}, output.fitted, None))
+        result = Result(image, checked_image(source), {}, output.fitted, None)
+        found += examine_sample(result, measured=output.job.measured_noise(progress))
     return found
 
 
@@ -68,13 +70,14 @@ def examine_region(
     if 1 in job.layout.spanned(box).shape[-2:]:
         raise ValueError("This needs a view of the YX plane.")
     found = {}
-    source, measured = np.asarray(result.source), job.measure(portion(progress, 1, 1))
+    source = np.asarray(result.source)
+    measured = job.measured_noise(portion(progress, 1, 1)) or result.noise
     units = in_noise_units(job, result.fitted, region, result.image)
     for channel, at, (raw, clean, own) in planes_of(job.layout, box, source, result.image, units):
-        model = (
-            measured[channel].model if len(measured) == len(result.noise) else result.noise[channel]
+        found[channel] = (
+            examine_channel(result.fitted, channel, [(raw, clean, at)], measured[channel]),
+            own,
         )
-        found[channel] = examine_channel(result.fitted, channel, [(raw, clean, at)], model), own
     return found
 
 

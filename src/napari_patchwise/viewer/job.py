@@ -17,6 +17,7 @@ from napari_patchwise.core.team import Team
 from napari_patchwise.io import Stack
 from napari_patchwise.methods import Method
 from napari_patchwise.noise.estimate.measure import NoiseMeasurement
+from napari_patchwise.noise.model import NoiseModel
 from napari_patchwise.pipeline.apply import denoise_region
 from napari_patchwise.pipeline.axes import Layout, completed_spacing, method_takes
 from napari_patchwise.pipeline.fitted import Fitted, Recipe, Result
@@ -149,7 +150,7 @@ class Job:
     def measure(self, progress: Progress) -> tuple[NoiseMeasurement, ...]:
         """The noise measured in each channel, whatever the recipe says of it."""
         axes, seed = self.layout.axes, self.recipe.seed
-        camera = self.recipe.camera.open() if self.recipe.camera else None
+        camera = self.recipe.open_camera()
         return self._memo.get(
             (axes, seed, self.recipe.camera),
             lambda: measure_channels(
@@ -157,6 +158,15 @@ class Job:
             ),
             progress,
         )
+
+    def measured_noise(self, progress: Progress) -> list[NoiseModel] | None:
+        """The models of `measure`, unless the span takes an axis that it took for channels."""
+        if (
+            Layout.of(self.layout.shape, self.layout.axes).channel_count
+            != self.layout.channel_count
+        ):
+            return None
+        return [own.model for own in self.measure(progress)]
 
     def fit(self, progress: Progress) -> Fitted:
         """The fit of the whole layer. Other settings reuse its noise estimate."""
@@ -207,11 +217,9 @@ class Job:
             denoise_region(checked_image(crop), fitted.tiling(crop.shape), Box.of(crop.shape), team)
 
     def _fit(self, progress: Progress) -> Fitted:
-        measured: tuple[NoiseMeasurement, ...] = ()
-        # A short unnamed axis holds channels, unless the span takes it.
-        count = Layout.of(self.layout.shape, self.layout.axes).channel_count
-        if self.recipe.noise is None and count == self.layout.channel_count:
-            measured = self.measure(portion(progress, 0, 0.1))
-        image, models = checked_image(self.stack.data), [own.model for own in measured]
+        is_given = self.recipe.noise is not None
+        models = None if is_given else self.measured_noise(portion(progress, 0, 0.1))
         with Team.start(None, portion(progress, 0.1, 1)) as team:
-            return Fitted.of(self.recipe, image, self.layout, team, models)
+            return Fitted.of(
+                self.recipe, checked_image(self.stack.data), self.layout, team, models or ()
+            )

@@ -32,6 +32,7 @@ _COARSE_AND_FINEST = np.c_[(FREQUENCY > 0.12) & (FREQUENCY < 0.25), FREQUENCY > 
 # From dark to bright, correlated noise with its specimen gets up to 3 times redder, in simulations
 # and in real widefield frames. Blinking molecules get 100 times redder.
 _REDDER, _RISE, _FEWEST_DARK = 10, 1.3, 8
+# A texture is never taken to explain all of the finest power.
 _LEAST_NOISE = 0.05
 
 

@@ -16,7 +16,7 @@ _MOST_LAG = 6
 _LEAST_CORRELATION = 0.1
 # Blocks see the noise of a smaller enlargement by themselves.
 _LEAST_FACTOR, _MOST_FACTOR = 2.3, 6.2
-# The rhythm of an enlargement is hundreds of times as strong as the frequencies beside it.
+# A rhythm counts from this many times the median power. Chance gives about 10.
 _RHYTHM = 30
 _MOST_SIDE = 1024
 
@@ -64,8 +64,7 @@ def plane_correlation(crops: Sequence[Floats]) -> tuple[float, ...]:
 def original_pixels(crop: Floats) -> tuple[Floats, float] | None:
     """The pixels nearest to those that a crop was enlarged from, and the factor, if that is large.
 
-    Second differences then vanish and return in the rhythm of the old pixels, along both axes
-    (Gallagher, Detection of Linear and Cubic Interpolation in JPEG Compressed Images, 2005).
+    Second differences then vanish and return in the rhythm of the old pixels, along both axes.
     """
     crop = crop[:, :_MOST_SIDE, :_MOST_SIDE]
     plane, factors, nodes = np.nan_to_num(crop[0].astype(float), posinf=0, neginf=0), [], []

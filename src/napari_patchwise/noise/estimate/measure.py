@@ -95,9 +95,9 @@ def measure_noise(crops: Sequence[Floats], blocks: Blocks | None = None) -> Nois
     found = _measure(crops, large, blocks)
     if not blocks or blocks.drawn or (found.plateau and not found.model.is_noiseless):
         return found
-    if not original_pixels(large[0]):
+    if not (first := original_pixels(large[0])):
         return found
-    crops, factors = zip(*filter(None, map(original_pixels, large)), strict=True)
+    crops, factors = zip(first, *filter(None, map(original_pixels, large[1:])), strict=True)
     original = _measure(crops, crops, cut_blocks(crops)).model
     return found if original.is_noiseless else NoiseMeasurement(enlarged(original, factors[0]))
 
