@@ -9,7 +9,7 @@ from benchmarks.simulated_noise import KINDS
 from benchmarks.simulated_noise import specimen as cells
 from numpy.testing import assert_allclose
 from PIL import Image
-from quality.faults import FAULTS, SCENE, X, Y, best_blur, counts, frames, rmse
+from quality.faults import FAULTS, SCENE, X, Y, best_blur, counts, frames, resampled_in_z, rmse
 from scipy import ndimage
 
 import napari_patchwise as pw
@@ -66,6 +66,15 @@ def test_a_field_is_measured_again_for_a_stack_of_another_length():
     raw, truth, axes = FAULTS[1](generator())
     result = pw.fit(raw, FAST, axes=axes).apply(raw[3:])
     assert (rmse(result.image, truth[3:]) < best_blur(raw[3:], truth[3:])).all()
+
+
+def test_shared_noise_is_a_fault_only_if_planes_are_mixed_as_independent():
+    raw, _, _ = resampled_in_z(generator())
+    apart, unnamed = (
+        pw.examine(pw.denoise(raw, FAST, **own))[0] for own in ({"axes": "ZYX", "span": "YX"}, {})
+    )
+    assert apart.finding != "wrong noise"
+    assert "Name their axis Z" in unnamed.verdict
 
 
 def test_striped_illumination_is_no_interference():

@@ -21,6 +21,10 @@ _TOLERANCE = 1.6
 _WIDER = 2
 _USE_RAW = "Its noise cannot be told from the specimen well: denoise the raw data instead."
 _USE_MEASURED = "Leave the noise to be measured."
+_SHARED_BY_PLANES = (
+    "Neighbouring planes share their noise, as after resampling, which the run did not allow for. "
+    "Name their axis Z, denoise in 3D, and leave the noise to be measured."
+)
 
 
 def why_not_raw(planes: Sequence[tuple[Floats, Position]], measured: NoiseModel) -> str | None:
@@ -33,14 +37,19 @@ def why_not_raw(planes: Sequence[tuple[Floats, Position]], measured: NoiseModel)
     return None
 
 
-def why_wrong(used: NoiseModel, measured: NoiseModel, levels: Floats) -> str | None:
+def why_wrong(
+    used: NoiseModel, measured: NoiseModel, levels: Floats, mixes_planes: bool
+) -> str | None:
     """How the model of a run contradicts the one measured in its image."""
     if used == measured or measured.is_noiseless:
         return None
+    shared, allowed = (1 + 2 * np.square(own.plane_correlation).sum() for own in (measured, used))
+    if mixes_planes and shared > _WIDER * allowed:
+        return _SHARED_BY_PLANES
     lacking = {
         "is uneven": measured.field and not used.field,
         "has periodic interference": measured.waves and not used.waves,
-        "is correlated between pixels": _area(measured) > _WIDER * _area(used),
+        "is correlated between pixels": measured.area > _WIDER * used.area,
     }
     for words, is_lacking in lacking.items():
         if is_lacking:
@@ -54,11 +63,6 @@ def why_wrong(used: NoiseModel, measured: NoiseModel, levels: Floats) -> str | N
     side, ratio = ("below", low) if low * high < 1 else ("above", high)
     words = f"The noise given is far {side} the measured one ({ratio:.2g} times its variance)."
     return f"{words} {_USE_MEASURED}"
-
-
-def _area(model: NoiseModel) -> float:
-    planes = 1 + 2 * np.square(model.plane_correlation).sum()
-    return float(model.area * planes)
 
 
 def _is_compressed(planes: Sequence[tuple[Floats, Position]]) -> bool:

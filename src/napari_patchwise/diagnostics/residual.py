@@ -127,7 +127,7 @@ def examine_channel(
     measured = measured.shifted(-correction.origin)
     if words := why_not_raw(raws, measured):
         return replace(evidence, finding="not raw", verdict=words)
-    if words := why_wrong(model, measured, levels[np.isfinite(levels)]):
+    if words := why_wrong(model, measured, levels[np.isfinite(levels)], fitted.recipe.span != "YX"):
         return replace(evidence, finding="wrong noise", verdict=words)
     return evidence
 
