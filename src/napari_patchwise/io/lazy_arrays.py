@@ -193,7 +193,22 @@ class Decoded(BoxArray):
     def read(self, box: Box) -> np.ndarray:
         sides = box.slices()
         samples = (slice(None),) * self._outer + sides[self._outer :]
-        return self._decode(self._stored[sides[: self._outer]])[samples]
+        return self._decode(np.asarray(self._stored[sides[: self._outer]]))[samples]
+
+
+class Stacked(BoxArray):
+    """Arrays of one shape along a new axis, as by `numpy.stack`."""
+
+    def __init__(self, arrays: Sequence[Any], axis: int) -> None:
+        shape, dtype = arrays[0].shape, np.result_type(*(own.dtype for own in arrays))
+        super().__init__((*shape[:axis], len(arrays), *shape[axis:]), dtype)
+        self._arrays, self._axis = list(arrays), axis
+
+    def read(self, box: Box) -> np.ndarray:
+        sides = list(box.slices())
+        arrays = self._arrays[sides.pop(self._axis)]
+        parts = [np.asarray(own[tuple(sides)], self.dtype) for own in arrays]
+        return np.stack(parts, self._axis)
 
 
 class SharedFile:

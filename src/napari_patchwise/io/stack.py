@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from napari_patchwise.core.units import in_one_unit, length_symbol, seconds
+from napari_patchwise.io.display import Display
 from napari_patchwise.io.lazy_arrays import Mapped
 
 if TYPE_CHECKING:
@@ -51,6 +52,8 @@ class Stack:
         One for each index along C.
     origin : dict, optional
         The position of the first voxel along "Z", "Y" and "X".
+    displays : tuple of Display, optional
+        The colours and the display range of each channel. Give it by keyword.
 
     Attributes
     ----------
@@ -91,6 +94,7 @@ class Stack:
     files: tuple[Path, ...] = ()
     orientation: int = 1
     encoding: Encoding | None = None
+    displays: tuple[Display, ...] = ()
 
     def __post_init__(self) -> None:
         axes, shape = self.axes.upper(), self.data.shape
@@ -101,9 +105,11 @@ class Stack:
         if unit is None and self.unit not in (None, "", "pixel"):
             raise ValueError(f"{self.unit!r} is not a known unit of length, such as 'µm' or 'nm'.")
         object.__setattr__(self, "unit", unit)
-        names = tuple(self.channel_names)
+        names, displays = tuple(self.channel_names), tuple(self.displays)
         fits = any(names) and len(names) == self.length("C" if "C" in axes else "S")
         object.__setattr__(self, "channel_names", names if fits else ())
+        fits = any(map(any, displays)) and len(displays) == self.length("C") and "S" not in axes
+        object.__setattr__(self, "displays", displays if fits else ())
 
     @classmethod
     def from_scale(
@@ -170,13 +176,22 @@ class Stack:
             for axis in "ZYX"
             if axis in kept
         }
-        names = [self.channel_names[c] for c in kept.get("C", ()) if self.channel_names]
+        channels = region[self.axes.index("C")] if "C" in self.axes else slice(None)
         return replace(
             self,
             data=data,
             origin={axis: position for axis, position in origin.items() if position},
-            channel_names=tuple(names) or self.channel_names,
+            channel_names=self.channel_names[channels],
+            displays=self.displays[channels],
             coarser=(),
+        )
+
+    def with_channel(self, data: Any, axes: str, channel: int) -> Stack:
+        """This calibration for `data`, the pixels of one channel, with its name and display."""
+        own = slice(channel, channel + 1)
+        names, displays = self.channel_names[own], self.displays[own]
+        return replace(
+            self, data=data, axes=axes, channel_names=names, displays=displays, coarser=()
         )
 
     def pyramid(self) -> list[Any]:

@@ -19,7 +19,10 @@ def decoded(stack: Stack, decode: Any, encoding: Encoding) -> Stack:
     has_samples = stack.axes.endswith("S")
     data, *coarser = (Decoded(level, decode, has_samples) for level in (stack.data, *stack.coarser))
     axes = stack.axes + "S" * (data.ndim - stack.data.ndim)
-    return replace(stack, data=data, axes=axes, coarser=tuple(coarser), encoding=encoding)
+    displays = tuple(own._replace(limits=None) for own in stack.displays)  # of stored values
+    return replace(
+        stack, data=data, axes=axes, coarser=tuple(coarser), encoding=encoding, displays=displays
+    )
 
 
 def through_palette(stack: Stack, palette: np.ndarray) -> Stack:

@@ -10,6 +10,7 @@ import numpy as np
 from pylibCZIrw import czi
 
 from napari_patchwise.core.units import finite, in_one_unit, seconds, typical_step
+from napari_patchwise.io.display import Display
 from napari_patchwise.io.formats.errors import unsupported
 from napari_patchwise.io.formats.series import Series, full_grids
 from napari_patchwise.io.lazy_arrays import Frames, SharedFile
@@ -94,13 +95,16 @@ def _open_grid(scene: _Scene, grid: list[list[int]]) -> Stack:
     )
     indices = dict(zip(scene.dimensions, grid, strict=True)) | {"Y": [top], "X": [left]}
     names = [own.get("@Name", "") for own in _listed(scene, *_DIMENSIONS, "Channels", "Channel")]
+    shown = _listed(scene, "DisplaySetting", "Channels", "Channel")
+    displays = [Display.of_colour(own.get("Color")) for c in grid[-1] for own in shown[c : c + 1]]
     labels = [
         " ".join(
             [*names[channel : channel + 1], "" if sample is None else _COLOURS[sample]]
         ).strip()
         for channel, sample in channels
     ]
-    return Stack(data, axes, channel_names=tuple(labels), **_calibration(scene, axes, indices))
+    calibration = _calibration(scene, axes, indices)
+    return Stack(data, axes, channel_names=tuple(labels), displays=tuple(displays), **calibration)
 
 
 def _calibration(scene: _Scene, axes: str, indices: dict[str, list[int]]) -> dict[str, Any]:

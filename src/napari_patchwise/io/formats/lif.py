@@ -8,6 +8,7 @@ import liffile
 
 from napari_patchwise.core.axis_names import distinct_axes, with_plane
 from napari_patchwise.core.units import in_one_unit, seconds, typical_step
+from napari_patchwise.io.display import Display
 from napari_patchwise.io.formats.errors import damaged, unsupported
 from napari_patchwise.io.formats.series import Series
 from napari_patchwise.io.lazy_arrays import Mapped
@@ -17,6 +18,10 @@ from napari_patchwise.io.stack import Stack
 _LETTERS = {letter: letter for letter in "TCZYXS"} | {"λ": "C", "Λ": "C"}
 _DESCRIPTION = "./Data/Image/ImageDescription"
 _BLUE_TAG = "3"
+_TABLES = {
+    **{"Red": "ff0000", "Green": "00ff00", "Blue": "0000ff", "Gray": "ffffff"},
+    **{"Cyan": "00ffff", "Magenta": "ff00ff", "Yellow": "ffff00"},
+}
 
 
 def read_series(path: Path) -> list[Series]:
@@ -50,11 +55,13 @@ def _stack(path: Path, image: Any) -> Stack:
     names = coordinates.get(dimension.get("C"), ())
     if dimension.get("C") in ("λ", "Λ"):
         names = [f"{metres * 1e9:.4g} nm" for metres in names]
+    described = image.xml_element.iterfind(f"{_DESCRIPTION}/Channels/*")
     return Stack(
         data,
         axes,
         frame_interval=seconds(typical_step(coordinates.get("T", ()))) if "T" in axes else None,
         channel_names=tuple(map(str, names)),
+        displays=tuple(Display.of_colour(_TABLES.get(own.get("LUTName"))) for own in described),
         **in_one_unit(
             {axis: (typical_step(positions), "µm") for axis, positions in space.items()},
             {axis: (round(positions[0], 6), "µm") for axis, positions in space.items()},

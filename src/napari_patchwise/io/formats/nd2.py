@@ -9,6 +9,7 @@ import nd2
 import numpy as np
 
 from napari_patchwise.core.units import in_one_unit, seconds
+from napari_patchwise.io.display import Display
 from napari_patchwise.io.formats.errors import damaged
 from napari_patchwise.io.formats.series import Series
 from napari_patchwise.io.lazy_arrays import Frames, SharedFile
@@ -71,6 +72,7 @@ def _header(file: Any, axes: str) -> dict[str, Any]:
     return {
         "frame_interval": next(intervals, None),
         "channel_names": tuple(channel.channel.name for channel in channels),
+        "displays": tuple(Display.of_colour(channel.channel.color) for channel in channels),
         **in_one_unit(sizes),
     }
 

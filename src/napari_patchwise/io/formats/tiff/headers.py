@@ -4,9 +4,11 @@ import json
 import math
 from typing import Any
 
+import numpy as np
 import tifffile
 
 from napari_patchwise.core.units import finite, in_one_unit, seconds, typical_step
+from napari_patchwise.io.display import Display
 from napari_patchwise.io.stack import RECORD_KEY, SOFTWARE
 
 Fields = dict[str, Any]
@@ -88,8 +90,23 @@ def _imagej(header: dict[str, Any], page: Any, axes: str) -> Fields:
         **in_one_unit({axis: (size, units[axis]) for axis, size in sizes.items()}, origin),
         "frame_interval": seconds(header.get("finterval"), header.get("tunit", "s")),
         "channel_names": tuple(names) if repeat else (),
+        "displays": _imagej_displays(header, page),
         "record": record_in(header.get("Info")),
     }
+
+
+def _imagej_displays(header: dict[str, Any], page: Any) -> tuple[Display, ...]:
+    """A composite lists its tables and ranges. A single channel has a palette, min and max."""
+    count = header.get("channels", 1)
+    palette = (
+        [] if page.colormap is None or page.colormap.shape != (3, 256) else [page.colormap >> 8]
+    )
+    tables = np.reshape(header.get("LUTs", palette), (-1, 3, 256))
+    ranges = header.get("Ranges", (header.get("min"), header.get("max")) * (count == 1))
+    return tuple(
+        Display.of_table(tables[c : c + 1].swapaxes(1, 2), ranges[2 * c : 2 * c + 2])
+        for c in range(min(count, max(len(tables), len(ranges) // 2)))
+    )
 
 
 def _lsm(header: dict[str, Any], page: Any, axes: str) -> Fields:
@@ -97,10 +114,12 @@ def _lsm(header: dict[str, Any], page: Any, axes: str) -> Fields:
         {axis: (finite(header.get(name + axis)) * 1e6, "µm") for axis in "ZYX" if axis in axes}
         for name in ("VoxelSize", "Origin")
     )
+    channels = header.get("ChannelColors") or {}
     return {
         **in_one_unit(sizes, origin),
         "frame_interval": seconds(header.get("TimeIntervall")) if "T" in axes else None,
-        "channel_names": tuple((header.get("ChannelColors") or {}).get("ColorNames", ())),
+        "channel_names": tuple(channels.get("ColorNames", ())),
+        "displays": tuple(map(Display.of_colour, channels.get("Colors", ()))),
     }
 
 

@@ -12,6 +12,7 @@ from xml.etree.ElementTree import Element
 import tifffile
 
 from napari_patchwise.core.units import finite, in_one_unit, seconds, typical_step
+from napari_patchwise.io.display import Display
 from napari_patchwise.io.formats.errors import damaged, unsupported
 from napari_patchwise.io.formats.tiff.headers import Fields, record_in
 
@@ -132,5 +133,11 @@ def header(image: Image, axes: str) -> Fields:
         **in_one_unit(sizes, origin),
         "frame_interval": measured or stated,
         "channel_names": tuple(own.get("Name", "") for own in pixels.iterfind("{*}Channel")),
+        "displays": tuple(map(_display, pixels.iterfind("{*}Channel"))),
         "record": record_in(image.element.findtext("{*}Description")),
     }
+
+
+def _display(channel: Element) -> Display:
+    """OME's colour is RGBA in a signed 32-bit integer."""
+    return Display.of_colour(list((int(finite(channel.get("Color"))) % 2**32).to_bytes(4)))

@@ -12,6 +12,7 @@ import tifffile
 
 from napari_patchwise.core.axis_names import distinct_axes
 from napari_patchwise.core.units import converted
+from napari_patchwise.io.display import stored_displays
 from napari_patchwise.io.formats.errors import damaged, reading, unsupported
 from napari_patchwise.io.formats.series import Series
 from napari_patchwise.io.formats.tiff import headers, ome, scanimage
@@ -131,6 +132,8 @@ def _stack(series: Any, axes: str, fields: dict[str, Any]) -> Stack:
     page, record = series.keyframe, fields.get("record", {})
     if not fields.get("spacing"):
         fields |= headers.from_tags(page)
+    if "displays" in record:
+        fields["displays"] = stored_displays(record["displays"])
     written, shapes = record.get("axes", axes), [level.shape for level in series.levels]
     if "".join(axis for axis in written if axis in axes) == axes != written:
         # Our outputs note their axes of length 1.

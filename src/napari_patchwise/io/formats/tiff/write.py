@@ -29,7 +29,7 @@ _TILE = 512
 _NOT_XML = re.compile("[\x00-\x1f]")
 _LARGEST_RATIONAL = 2**32 - 1
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
-_ORIENTATION_TAG = 274
+_ORIENTATION_TAG, _PALETTE_TAG = 274, 320
 
 
 class TiffSink:
@@ -92,9 +92,10 @@ class TiffSink:
             "photometric": "rgb" if is_rgb else "minisblack",
             "bigtiff": size > _CLASSIC_BYTES,
             "software": SOFTWARE,
+            "extratags": [],
         }
         if stack.orientation != 1:
-            options["extratags"] = [(_ORIENTATION_TAG, "H", 1, stack.orientation, False)]
+            options["extratags"].append((_ORIENTATION_TAG, "H", 1, stack.orientation, False))
         pixel = [_micrometres(stack, stack.spacing.get(axis, 0)) for axis in "XY"]
         fits_imagej = (
             axes == "".join(axis for axis in "TZCYXS" if axis in axes)
@@ -104,8 +105,14 @@ class TiffSink:
         )
         if fits_imagej:
             header = _imagej_header(stack, axes, planes)
+            if len(stack.displays) == 1 and stack.displays[0].colours:
+                # ImageJ takes the table of a single channel from TIFF's own palette.
+                palette = stack.displays[0].table().T.ravel().astype(np.uint16) << 8
+                options["extratags"].append((_PALETTE_TAG, "H", palette.size, palette, True))
             resolution = [1 / (side or 1) for side in pixel]
             return options | {"imagej": True, "metadata": header, "resolution": resolution}
+        if stack.displays:  # OME has no lookup tables and no display ranges
+            stack = replace(stack, record=stack.record | {"displays": stack.displays})
         if stack.unit and min(pixel) > 1e4 / _LARGEST_RATIONAL:
             per_centimetre = [1e4 / side for side in pixel]
             options |= {"resolution": per_centimetre, "resolutionunit": "CENTIMETER"}
@@ -137,7 +144,7 @@ def _imagej_header(stack: Stack, axes: str, planes: int) -> dict[str, Any]:
         record = record | {"unit": stack.unit}
     unit = "micron" if stack.unit else "pixel"
     is_depth_alone = set(stack.spacing) == {"Z"}
-    header = {
+    header: dict[str, Any] = {
         "axes": axes,
         "unit": "pixel" if is_depth_alone else unit if stack.spacing else None,
         "zunit": unit if is_depth_alone else None,
@@ -147,6 +154,11 @@ def _imagej_header(stack: Stack, axes: str, planes: int) -> dict[str, Any]:
         "Labels": names * (planes // len(names)) if names else None,
         "Info": json.dumps({RECORD_KEY: record}) if record else None,
     }
+    limits = [end for own in stack.displays for end in own.limits or ()]
+    if limits and len(limits) == 2 * len(stack.displays):
+        header |= {"min": limits[0], "max": limits[1], "Ranges": limits if limits[2:] else None}
+    if len(stack.displays) > 1 and any(own.colours for own in stack.displays):
+        header["LUTs"] = [np.ascontiguousarray(own.table().T) for own in stack.displays]
     for axis, position in stack.origin.items():
         header[f"{axis.lower()}origin"] = -position / stack.spacing.get(axis, 1)
     return {key: value for key, value in header.items() if value is not None}
@@ -160,8 +172,14 @@ def _ome_header(stack: Stack, axes: str, shape: tuple[int, ...]) -> dict[str, An
         header["Plane"] = _plane_positions(stack, axes, shape)
     if stack.frame_interval:
         header |= {"TimeIncrement": stack.frame_interval, "TimeIncrementUnit": "s"}
-    if stack.channel_names and "Q" not in axes:
-        header["Channel"] = {"Name": [_NOT_XML.sub(" ", name) for name in stack.channel_names]}
+    channels: dict[str, list[Any]] = {
+        "Name": [_NOT_XML.sub(" ", name) for name in stack.channel_names],
+        "Color": [
+            int.from_bytes(bytes([*own.table()[-1], 255]), signed=True) for own in stack.displays
+        ],
+    }
+    if "Q" not in axes:
+        header["Channel"] = {name: values for name, values in channels.items() if values}
     if stack.record:
         header["Description"] = json.dumps({RECORD_KEY: stack.record})
     return header

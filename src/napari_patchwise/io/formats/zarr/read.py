@@ -12,6 +12,8 @@ import zarr
 from zarr.storage import LocalStore
 
 from napari_patchwise.core.axis_names import axis_letter, distinct_axes
+from napari_patchwise.core.units import finite
+from napari_patchwise.io.display import Display, stored_displays
 from napari_patchwise.io.formats.errors import UnreadableError, damaged, reading, unsupported
 from napari_patchwise.io.formats.series import Series
 from napari_patchwise.io.formats.table import is_zarr
@@ -108,7 +110,14 @@ def _read_multiscale(group: Any, image: dict[str, Any], folder: Path) -> Stack:
         shift[order].tolist(),
         [str(channel.get("label") or "") for channel in channels],
     )
-    return replace(stack, coarser=tuple(levels[1:]), record=record)
+    displays = stored_displays(record.get("displays", ())) or tuple(map(_display, channels))
+    return replace(stack, coarser=tuple(levels[1:]), record=record, displays=displays)
+
+
+def _display(channel: dict[str, Any]) -> Display:
+    window = channel.get("window") or {}
+    ends = [finite(window.get(end)) for end in ("start", "end")]
+    return Display.of_colour(str(channel.get("color")), ends)
 
 
 def _axes_and_transforms(image: dict[str, Any]) -> tuple[list[Any], list[Any]]:

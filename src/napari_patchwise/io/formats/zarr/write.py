@@ -13,6 +13,7 @@ from zarr.codecs import BloscCodec
 from napari_patchwise.core.arrays import grow
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.units import long_name
+from napari_patchwise.io.display import Display
 from napari_patchwise.io.formats.zarr.read import ome_attributes
 from napari_patchwise.io.lazy_arrays import Transposed, cast, transposed
 from napari_patchwise.io.stack import RECORD_KEY, Stack
@@ -122,10 +123,12 @@ class ZarrPyramid:
         else:
             ome["omero"] = {"channels": self._describe_channels(stack)}
         record = stack.record | {"axes": stack.axes, "axis_order": np.argsort(order).tolist()}
+        if stack.displays:  # OME-Zarr has one colour for a channel, and no lookup table
+            record["displays"] = stack.displays
         _write_group(self._path, self._version, ome, {RECORD_KEY: record})
 
     def _describe_channels(self, stack: Stack) -> list[dict[str, Any]]:
-        """Names, colours and display ranges, from the middle plane of the smallest level."""
+        """Names, colours and display ranges. Unknown ranges are those of a middle plane."""
         coarsest = self.levels[-1].pixels
         letter = "C" if "C" in stack.axes else "S"
         count = stack.length(letter)
@@ -137,11 +140,19 @@ class ZarrPyramid:
             plane = coarsest[tuple(picks.get(axis, length // 2) for axis, length in lengths)]
             finite = plane[np.isfinite(plane)]
             low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
+            display = stack.displays[channel] if stack.displays else Display()
+            start, end = display.limits or (low, high)
+            colour = colours[channel % len(colours)] if count > 1 else "FFFFFF"
             channels.append(
                 {
                     "active": True,
-                    "color": colours[channel % len(colours)] if count > 1 else "FFFFFF",
-                    "window": {"min": low, "start": low, "end": high, "max": high},
+                    "color": display.colours[-1][1:].upper() if display.colours else colour,
+                    "window": {
+                        "min": min(low, start),
+                        "start": start,
+                        "end": end,
+                        "max": max(high, end),
+                    },
                 }
                 | ({"label": stack.channel_names[channel]} if stack.channel_names else {})
             )
