@@ -94,7 +94,9 @@ def stream(
     ['image', 'residual']
     """
     path, storage = Path(path), storage or Storage()
-    Denoising(fitted, stack, stack.axes, storage, tile).write(path, workers, client, progress)
+    denoising = Denoising(fitted, stack, stack.axes, storage, tile)
+    if warning := denoising.write(path, workers, client or current_client(), progress):
+        warnings.warn(warning, stacklevel=2)
     parts = describe_parts(stack, fitted.recipe.method, storage)
     return {name: open_image(own) for name, own in part_paths(path, parts).items()}
 
@@ -105,6 +107,7 @@ def describe_parts(
     """The shape, type and header of each part of the output."""
     dtype = checked_image(stack.data).dtype if storage.dtype == "input" else floats
     parts = {IMAGE: blank(stack, dtype)}
+    stack = replace(stack, displays=())  # they suit intensities alone
     if storage.residual:
         parts[RESIDUAL] = blank(stack, np.float32)
     for own in method.maps if storage.maps else ():
@@ -149,7 +152,8 @@ class Denoising:
         client: Any,
         progress: Progress | None,
         inputs: Inputs | None = None,
-    ) -> None:
+    ) -> str:
+        """Returns what to warn of, if anything."""
         stack, axes, storage, request = self.stack, self.axes, self.storage, self.request
         image = checked_image(stack.data)
         fitted = self.adapted(workers)
@@ -172,15 +176,13 @@ class Denoising:
             if request and is_zarr_output(path):
                 fitted.save(work / _fit_name(request))
 
-        client = client or current_client()
         compute = _Denoise(*tilings, types, None if client else {})
         saving = Saving(path, stack, compute, parts, storage, key, True, keep_fit, "Denoising")
         # One team around all the blocks, so that BLAS is limited once and not for each.
         with Team.start(workers) as team:
             non_finite = save(saving, team.workers, client, progress, inputs)
-        if non_finite:
-            message = f"{non_finite} values are NaN or infinite. They were left as they are."
-            warnings.warn(message, stacklevel=3)
+        message = f"{non_finite} values are NaN or infinite. They were left as they are."
+        return message if non_finite else ""
 
 
 @dataclass
