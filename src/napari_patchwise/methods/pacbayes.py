@@ -61,7 +61,7 @@ class PACBayes(Method):
     """Width of a patch, in pixels. Larger suits stronger noise."""
     search_size: int | None = Field(None, ge=7, le=51, json_schema_extra={"step": 2})
     """Width of the round window in which candidates are preselected, in pixels. Odd."""
-    error_map: bool = False
+    error_map: bool = Field(False, title="Monte Carlo error")
     """Also return the standard error that Monte Carlo leaves in each pixel."""
     temperature: float | None = expert(None, ge=0.05, le=1000, title="Temperature γ")
     """γ in the posterior exp(−risk / γσ²). The oracle inequality needs 4 or more."""
