@@ -34,11 +34,12 @@ def folder(tmp_path, monkeypatch):
 
 
 def names(folder):
-    return sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*.*"))
+    outputs = (file for file in folder.rglob("*.*") if "patchwise-report" not in file.name)
+    return sorted(file.relative_to(folder).as_posix() for file in outputs)
 
 
 def dates(folder):
-    return {file.name: file.stat().st_mtime_ns for file in folder.iterdir()}
+    return {file.name: file.stat().st_mtime_ns for file in folder.glob("*.tif")}
 
 
 @pytest.mark.parametrize("name", METHODS)

@@ -63,7 +63,7 @@ def write_ome_files(images, header_in="all"):
 def test_each_position_in_a_file_of_its_own_gets_one_output(command):
     write_ome_files([[np.full((16, 20), level, "uint16")] for level in (100, 200, 300)])
     command("gaussian in -o out --noise 1")
-    means = {file.name: io.open_image(file).data[...].mean() for file in Path("out").iterdir()}
+    means = {file.name: io.open_image(file).data[...].mean() for file in Path("out").glob("*.tif")}
     assert means == pytest.approx({f"p{n}_z0.ome.tif": 100 * n + 100 for n in range(3)})
 
 
@@ -75,7 +75,7 @@ def test_an_image_in_several_files_opens_from_any_of_them(command, header_in):
         assert stack.axes == "ZYX"
         np.testing.assert_array_equal(stack.data, PLANES)
     assert command("gaussian in -o out --noise 20").count("part of") >= 3
-    assert len(list(Path("out").iterdir())) == 1
+    assert len(list(Path("out").glob("*.tif"))) == 1
 
 
 def test_a_missing_member_is_named():

@@ -1,12 +1,13 @@
 """Run a batch as the flags ask."""
 
+import sys
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from napari_patchwise import io
 from napari_patchwise.cli.console import Console
-from napari_patchwise.cli.options import Batch, Reading
+from napari_patchwise.cli.options import Batch, Reading, as_flag
 from napari_patchwise.io.batch import plan
 from napari_patchwise.io.batch.recipes import as_recipe_sees, fit_stack, load_recipe_or_fit
 from napari_patchwise.io.streaming.protection import Inputs, check_free
@@ -25,7 +26,15 @@ def run_saved(
 def run_batch(
     recipe: Recipe | Fitted, inputs: list[Path], batch: Batch, reading: Reading, storage: io.Storage
 ) -> int:
-    with _connect(batch.scheduler) as client, Console.open(batch.quiet) as console:
+    if batch.dry_run:
+        return _print_plan(plan.Plan.of(inputs, batch.output, batch.format, batch.planes))
+    report = io.Report(batch.output, as_flag)
+    with _connect(batch.scheduler) as client, Console.open(batch.quiet) as console, report:
+
+        def note(outcome: io.Outcome) -> None:
+            console.report(outcome)
+            report.add(outcome)
+
         if batch.save_fit or batch.save_recipe:
             recipe = _save_settings(recipe, inputs, batch, reading, storage.overwrite)
         io.denoise_files(
@@ -41,9 +50,19 @@ def run_batch(
             workers=batch.workers,
             client=client,
             progress=console.progress,
-            report=console.report,
+            report=note,
         )
+    if report.page and not batch.quiet:
+        print(f"{report.summary} See {report.page} and {report.table}", file=sys.stderr)
     return int(console.counts["failed"] > 0)
+
+
+def _print_plan(planned: plan.Plan) -> int:
+    for item in planned.items:
+        print(f"{item.name} -> {item.output}")
+    for path, reason in (planned.skipped | planned.failed).items():
+        print(f"{path}: skipped, {reason}")
+    return int(bool(planned.failed))
 
 
 def _connect(scheduler: str | None) -> AbstractContextManager[Any]:
@@ -60,17 +79,15 @@ def _save_settings(
     recipe: Recipe | Fitted, inputs: list[Path], batch: Batch, reading: Reading, overwrite: bool
 ) -> Recipe | Fitted:
     """Save what --save-fit and --save-recipe ask for. A second run finds its own files there."""
-    found = plan.find_inputs(inputs, batch.output)
-    images = found.images
-    if not images:
+    found = plan.Plan.of(inputs, batch.output, batch.format, batch.planes)
+    if not found.items:
         raise next(iter(found.failed.values()), FileNotFoundError("There is no input."))
     for target in filter(None, (batch.save_fit, batch.save_recipe)):
-        Inputs(images).protect(target)
+        Inputs(found.images).protect(target)
         target.parent.mkdir(parents=True, exist_ok=True)
     if path := batch.save_fit:
         if isinstance(recipe, Recipe):
-            first = plan.pair(images, batch.output, batch.format, batch.planes)[0]
-            stack = io.open_image(first.sources, reading.series)
+            stack = io.open_image(found.items[0].sources, reading.series)
             stack, axes = as_recipe_sees(recipe, stack, reading.axes)
             recipe = fit_stack(recipe, stack, axes, batch.workers, None).named(stack.channel_names)
         if (

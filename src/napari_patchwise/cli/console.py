@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from napari_patchwise.cli.options import as_flag
 from napari_patchwise.core.errors import explain
-from napari_patchwise.io.batch.denoise import Outcome
+from napari_patchwise.io.batch.outcome import Outcome
 
 _BAR = "{percentage:3.0f}%|{bar}| {elapsed}, {remaining} left  {desc}"
 _ON_SCREEN = {"bar_format": _BAR, "mininterval": 0.2}

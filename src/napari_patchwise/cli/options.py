@@ -82,11 +82,13 @@ class Batch:
     planes: Annotated[bool, Parameter(group=IMAGE)] = False
     """Take the files of each folder as the numbered planes of one stack."""
     workers: Annotated[Count, Parameter(group=RUNNING)] = None
-    """The number of threads; all cores by default."""
+    """The number of cores to use; all by default."""
     tile: Annotated[Count, Parameter(group=RUNNING)] = None
     """The side of a tile in pixels. It bounds memory, and does not change the result."""
     scheduler: Annotated[str | None, Parameter(group=RUNNING, metavar="ADDRESS")] = None
     """Run on the dask cluster with this scheduler. Its workers must see the same files."""
+    dry_run: Annotated[bool, Parameter(group=RUNNING)] = False
+    """List the inputs with their outputs, and write nothing."""
     quiet: Annotated[bool, Parameter(alias="-q", group=RUNNING)] = False
     """Print failures and warnings alone."""
 

@@ -1,7 +1,7 @@
 """Compare a residual with pure noise: at several scales, overall, by plane and by place."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from napari_patchwise.noise.model import NoiseModel
 Finding = Literal[
     "nothing removed", "noise only", "noise left", "not raw", "wrong noise", "structure removed"
 ]
+FINDINGS: tuple[str, ...] = get_args(Finding)
 """From the least to the most alarming."""
 
 # Blurs under which removed structure adds up and noise averages out.

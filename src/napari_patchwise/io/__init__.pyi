@@ -1,6 +1,9 @@
 from .batch.command_line import command_line
-from .batch.denoise import Outcome, denoise_files
+from .batch.denoise import denoise_files
+from .batch.outcome import Outcome
 from .batch.recipes import load_recipe
+from .batch.report import Report
+from .display import Display
 from .formats.table import SUFFIXES
 from .lazy_arrays import cast
 from .read import list_series, open_image
@@ -12,7 +15,9 @@ from .write import write_image
 
 __all__ = [
     "SUFFIXES",
+    "Display",
     "Outcome",
+    "Report",
     "Stack",
     "Storage",
     "cast",

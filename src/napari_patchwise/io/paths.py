@@ -11,6 +11,9 @@ from napari_patchwise.io.formats.table import SUFFIXES, is_image
 
 PathArgument = str | PathLike[str]
 
+REPORT = "patchwise-report"
+"""Begins the names of the files in which a batch describes itself."""
+
 _LITTER = (".ds_store", "thumbs.db", "ehthumbs.db", "desktop.ini", ".directory", "@eadir", "icon\r")
 # Folders whose files are parts of one image, or of an unfinished one.
 _CONTAINERS = (".zarr", ".partial", ".oif.files")
@@ -55,7 +58,8 @@ def expand(source: Path) -> tuple[list[Path], list[Path]]:
     images: list[Path] = []
     others: list[Path] = []
     for path in sorted(found, key=natural_key):
-        if not is_litter(path.name) and path.suffix != ".partial":
+        is_ours = path.suffix == ".partial" or path.name.lstrip(".").startswith(REPORT)
+        if not (is_litter(path.name) or is_ours):
             (images if is_image(path) and not path.name.startswith(".") else others).append(path)
     if not images:
         raise FileNotFoundError(f"{source} has no image of a known kind ({', '.join(SUFFIXES)}).")

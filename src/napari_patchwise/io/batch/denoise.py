@@ -1,59 +1,29 @@
 """Denoise many files. Each input ends as an output, a named skip or a named failure."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, TypeVar
 
-from napari_patchwise.core.errors import InputError, Use, explain
-from napari_patchwise.core.progress import Cancelled, Progress, portion
-from napari_patchwise.diagnostics.residual import Evidence
+from napari_patchwise.core.errors import InputError, OutputExistsError, Use
+from napari_patchwise.core.progress import Progress, silent
 from napari_patchwise.io.batch import plan
-from napari_patchwise.io.batch.one_image import ImageWriter
+from napari_patchwise.io.batch.dispatch import Step, carry_out
+from napari_patchwise.io.batch.one_image import ImageWriter, Task
+from napari_patchwise.io.batch.outcome import Outcome, failure
 from napari_patchwise.io.formats.series import Series
 from napari_patchwise.io.paths import PathArgument, files_under, split_suffix
 from napari_patchwise.io.read import all_series, choose_series
+from napari_patchwise.io.streaming.executors import current_client
 from napari_patchwise.io.streaming.options import Storage
 from napari_patchwise.io.streaming.parts import beside
 from napari_patchwise.io.streaming.protection import Inputs
 from napari_patchwise.pipeline.fitted import Fitted, Recipe
 
-
-@dataclass(frozen=True)
-class Outcome:
-    """What became of one input of a batch.
-
-    Attributes
-    ----------
-    source : str
-        The file, with its series if it has several.
-    output : Path or None
-        Where its result is, or was to go.
-    status : {"written", "skipped", "failed"}
-    cause : str
-        Why it was skipped, or why it failed.
-    error : Exception or None
-        What a failure raised.
-    evidence : tuple of Evidence
-        For each channel of an image that was written, as from `examine`.
-
-    Examples
-    --------
-    >>> import napari_patchwise as pw
-    >>> from napari_patchwise import io
-    >>> (outcome,) = io.denoise_files(pw.Recipe(method=pw.Auto()), "absent.tif", "denoised")
-    >>> outcome.status, outcome.cause
-    ('failed', 'absent.tif does not exist.')
-    """
-
-    source: str
-    output: Path | None
-    status: Literal["written", "skipped", "failed"]
-    cause: str = ""
-    error: Exception | None = field(default=None, compare=False, repr=False)
-    evidence: tuple[Evidence, ...] = field(default=(), compare=False, repr=False)
+T = TypeVar("T")
 
 
 def denoise_files(
@@ -71,6 +41,7 @@ def denoise_files(
     client: Any = None,
     progress: Progress | None = None,
     report: Callable[[Outcome], object] | None = None,
+    started: Callable[[str], object] | None = None,
 ) -> list[Outcome]:
     """Denoise files, folders and globs. Running it again does only what is left.
 
@@ -93,9 +64,12 @@ def denoise_files(
     format : {"tif", "ome.tif", "ome.zarr"}, optional
         The kind of the outputs in a folder. By default Zarr for Zarr, and TIFF for the rest.
     tile, workers, client, progress
-        As for `stream`. Raise `Cancelled` from `progress` to stop the batch.
+        As for `stream`. Many small images go whole to `workers` processes, or to the cluster's
+        workers. Raise `Cancelled` from `progress` to stop the batch.
     report : callable, optional
-        Called with each outcome as soon as it is known.
+        Called with each outcome as soon as it is known, such as `Report.add`.
+    started : callable, optional
+        Called with an outcome's `source` when the work on it begins.
 
     Returns
     -------
@@ -118,22 +92,23 @@ def denoise_files(
     ['written']
     """
     sources = [Path(inputs)] if isinstance(inputs, str | PathLike) else list(map(Path, inputs))
-    output = Path(output)
-    found, to_one_file = plan.find_inputs(sources, output), plan.names_one_file(output)
-    items = plan.pair(found.images, output, format, planes)
-    if found.failed and to_one_file:  # a stack that lacks some of its planes must not be written
-        found.skipped |= dict.fromkeys(found.images, "other planes of its stack are missing")
-        items = []
-    writer = ImageWriter(
-        recipe, storage or Storage(), Inputs(found.images), axes, tile, workers, client
+    planned = plan.Plan.of(sources, Path(output), format, planes)
+    writer, protected = (
+        ImageWriter(recipe, storage or Storage(), axes, tile),
+        Inputs(planned.images),
     )
-    results = []
-    for outcome in _Batch(writer, items, series, to_one_file).outcomes(found, progress):
+    steps = _Batch(writer, planned, protected, series).steps()
+    client, progress, results = client or current_client(), progress or silent, []
+
+    def finish(outcome: Outcome) -> None:
         results.append(outcome)
+        for text in outcome.warnings:
+            warnings.warn(text, stacklevel=1)
         if report:
             report(outcome)
-    if progress:
-        progress(1.0, "Done")
+
+    carry_out(steps, writer, protected, workers, client, progress, started or str, finish)
+    progress(1.0, "Done")
     return results
 
 
@@ -141,39 +116,38 @@ class _Batch:
     """Opens each file once, and each image once, however many files hold it."""
 
     def __init__(
-        self, writer: ImageWriter, items: list[plan.Item], series: int | None, to_one_file: bool
+        self, writer: ImageWriter, planned: plan.Plan, inputs: Inputs, series: int | None
     ) -> None:
-        self._writer, self._series, self._to_one_file = writer, series, to_one_file
-        self._items = {item.sources[0].resolve(): item for item in items}
+        self._writer, self._plan, self._inputs, self._series = writer, planned, inputs, series
+        self._items = {item.sources[0].resolve(): item for item in planned.items}
         self._part_of: dict[Path, str] = {}
+        self._owners: dict[Path, str] = {}
         self._reported: set[str] = set()
 
-    def outcomes(self, found: plan.Found, progress: Progress | None) -> Iterator[Outcome]:
-        for source, error in found.failed.items():
-            yield _failure(str(source), None, error)
+    def steps(self) -> Iterator[Step]:
+        for source, error in self._plan.failed.items():
+            yield Step(failure(str(source), None, error))
         sizes = [_size(item) if len(self._items) > 1 else 1 for item in self._items.values()]
-        total, done = sum(sizes), 0
+        total = sum(sizes)
         for (place, item), size in zip(self._items.items(), sizes, strict=True):
             if place not in self._part_of:
-                yield from self._each_series(
-                    item, portion(progress, done / total, (done + size) / total)
-                )
+                yield from self._each_series(item, size / total)
             elif item.name not in self._reported:
-                yield Outcome(item.name, None, "skipped", f"part of {self._part_of[place]}")
-            done += size
-        for path, reason in found.skipped.items():
+                skip = Outcome(item.name, None, "skipped", f"part of {self._part_of[place]}")
+                yield Step(skip, size / total)
+        for path, reason in self._plan.skipped.items():
             owner = not reason.startswith("the same") and self._part_of.get(path.resolve())
-            yield Outcome(str(path), None, "skipped", f"part of {owner}" if owner else reason)
+            yield Step(Outcome(str(path), None, "skipped", f"part of {owner}" if owner else reason))
 
-    def _each_series(self, item: plan.Item, progress: Progress) -> Iterator[Outcome]:
+    def _each_series(self, item: plan.Item, share: float) -> Iterator[Step]:
         try:
-            found = all_series(item.sources)
+            found, noted = _noting_warnings(lambda: all_series(item.sources))
             files = dict.fromkeys((file for series in found for file in series.files), item.name)
             self._part_of |= files
-            self._writer.inputs.add(files)
+            self._inputs.add(files)
             if self._series is not None:
                 chosen: Sequence[int] = [choose_series(found, self._series)]
-            elif len(found) > 1 and self._to_one_file:
+            elif len(found) > 1 and self._plan.to_one_file:
                 raise InputError(
                     f"It holds {len(found)} series.",
                     Use("series", None, f"to choose one, from 0 to {len(found) - 1}"),
@@ -182,28 +156,28 @@ class _Batch:
             else:
                 chosen = range(len(found))
         except Exception as error:
-            yield _failure(item.name, None, error)
+            yield Step(failure(item.name, None, error), share)
             return
         series_in = Counter(series.files[0] for series in found)
-        for done, index in enumerate(chosen):
+        for index in chosen:
             series = found[index]
             has_own_file = len(series_in) > 1 and series_in[series.files[0]] == 1
             name, output = self._names(item, series, index, len(found), has_own_file)
             self._reported.add(name)
-            step = portion(progress, done / len(chosen), (done + 1) / len(chosen))
+            work: Task | Outcome
             try:
-                evidence = self._writer.write(name, series.open(), index, output, step)
-            except Cancelled:
-                raise
+                stack, more = _noting_warnings(series.open)
+                work = replace(self._writer.task(name, stack, index, output), warnings=noted + more)
+                self._claim(work)
             except Exception as error:
-                yield _failure(name, output, error)
-            else:
-                skipped = Outcome(name, output, "skipped", "already done")
-                yield (
-                    skipped
-                    if evidence is None
-                    else Outcome(name, output, "written", evidence=evidence)
-                )
+                work = failure(name, output, error)
+            yield Step(work, share / len(chosen))
+
+    def _claim(self, task: Task) -> None:
+        for path in self._writer.paths(task).values():
+            self._inputs.protect(path)
+            if (owner := self._owners.setdefault(path, task.name)) != task.name:
+                raise OutputExistsError(f"{path} is already the output for {owner}.")
 
     def _names(
         self, item: plan.Item, series: Series, index: int, count: int, has_own_file: bool
@@ -212,7 +186,7 @@ class _Batch:
         if count == 1 and self._series is None:
             return item.name, item.output
         numbered, file = f"{item.name} (series {index})", series.files[0]
-        if self._to_one_file:
+        if self._plan.to_one_file:
             return numbered, item.output
         if not has_own_file or file.is_dir():
             return numbered, beside(item.output, f"s{index}")
@@ -223,9 +197,11 @@ class _Batch:
         )
 
 
-def _failure(name: str, output: Path | None, error: Exception) -> Outcome:
-    # The traceback would keep every failed image in memory.
-    return Outcome(name, output, "failed", explain(error), error.with_traceback(None))
+def _noting_warnings(read: Callable[[], T]) -> tuple[T, tuple[str, ...]]:
+    """A reader's warnings wait for its image's outcome, as other images may finish before it."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        return read(), tuple(str(own.message) for own in caught)
 
 
 def _size(item: plan.Item) -> int:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +9,11 @@ import numpy as np
 
 from napari_patchwise.core.digest import digest
 from napari_patchwise.core.errors import OTHER_OUTPUT, OVERWRITE, OutputExistsError
-from napari_patchwise.core.progress import Progress, portion
-from napari_patchwise.diagnostics.residual import Evidence, examine_sample
+from napari_patchwise.core.progress import Cancelled, Progress, portion
+from napari_patchwise.diagnostics.residual import examine_sample
+from napari_patchwise.io.batch.outcome import Outcome, failure
 from napari_patchwise.io.batch.recipes import as_recipe_sees, fit_stack
+from napari_patchwise.io.batch.thumbnails import thumbnails
 from napari_patchwise.io.lazy_arrays import Transposed
 from napari_patchwise.io.read import open_image
 from napari_patchwise.io.stack import Stack
@@ -29,66 +30,114 @@ from napari_patchwise.pipeline.source import checked_image
 _EXAMINED_PIXELS = 2**17
 
 
+@dataclass(frozen=True)
+class Task:
+    """One image of a batch. It can be sent to another process, which reads the pixels itself."""
+
+    name: str
+    stack: Stack
+    axes: str
+    """To denoise it along."""
+    series: int
+    output: Path
+    warnings: tuple[str, ...] = ()
+    """From opening it."""
+
+
 @dataclass
 class ImageWriter:
     """The settings of a batch."""
 
-    recipe: Recipe | Fitted
+    settings: Recipe | Fitted
     storage: Storage
-    inputs: protection.Inputs
     axes: str | None
     tile: int | None
-    workers: int | None
-    client: Any
-    _owners: dict[Path, str] = field(default_factory=dict)
+    _identity: dict[tuple[Path, ...], str] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        self._identify = lru_cache(1)(identify_files)  # the series of a file follow each other
+    @property
+    def recipe(self) -> Recipe:
+        return self.settings.recipe if isinstance(self.settings, Fitted) else self.settings
+
+    def task(self, name: str, stack: Stack, series: int, output: Path) -> Task:
+        return Task(name, *as_recipe_sees(self.recipe, stack, self.axes), series, output)
+
+    def paths(self, task: Task) -> dict[str, Path]:
+        return part_paths(task.output, self._parts(task))
 
     def write(
-        self, name: str, stack: Stack, series: int, output: Path, progress: Progress
-    ) -> tuple[Evidence, ...] | None:
-        """Returns the evidence for each channel, or None if all of it was there already."""
-        recipe = self.recipe.recipe if isinstance(self.recipe, Fitted) else self.recipe
-        stack, axes = as_recipe_sees(recipe, stack, self.axes)
-        parts = describe_parts(stack, recipe.method, self.storage)
-        paths = part_paths(output, parts)
-        for path in paths.values():
-            self.inputs.protect(path)
-            if (owner := self._owners.setdefault(path, name)) != name:
-                raise OutputExistsError(f"{path} is already the output for {owner}.")
-        request = self._request(stack, series, axes)
-        missing = self._missing(paths, request, progress)
+        self,
+        task: Task,
+        inputs: protection.Inputs,
+        workers: int | None,
+        client: Any,
+        progress: Progress,
+    ) -> Outcome:
+        """Raises only to cancel."""
+        try:
+            outcome = self._write(task, inputs, workers, client, progress)
+        except Cancelled:
+            raise
+        except Exception as error:
+            outcome = failure(task.name, task.output, error)
+        return replace(outcome, warnings=task.warnings + outcome.warnings)
+
+    def _parts(self, task: Task) -> dict[str, Stack]:
+        return describe_parts(task.stack, self.recipe.method, self.storage)
+
+    def _write(
+        self,
+        task: Task,
+        inputs: protection.Inputs,
+        workers: int | None,
+        client: Any,
+        progress: Progress,
+    ) -> Outcome:
+        recipe, stack, axes, output = self.recipe, task.stack, task.axes, task.output
+        parts, request = self._parts(task), self._request(task)
+        missing = self._missing(part_paths(output, parts), request, progress)
         if not missing:
             staging.tidy(output)
-            return None
+            return Outcome(task.name, output, "skipped", "already done", request=request)
         if not partial_path(output).exists():
             needed = protection.least_bytes(output, {part: parts[part] for part in missing})
             protection.check_space(output, needed)
-        fitted = self.recipe if isinstance(self.recipe, Fitted) else earlier_fit(output, request)
-        share = 0.0
+        given = self.settings if isinstance(self.settings, Fitted) else None
+        fitted, share = given or earlier_fit(output, request), 0.0
         if fitted is None:
             share = fit_share(recipe.method, stack.data.shape)
-            fitted = fit_stack(recipe, stack, axes, self.workers, portion(progress, 0, share))
+            fitted = fit_stack(recipe, stack, axes, workers, portion(progress, 0, share))
         denoising = Denoising(fitted, stack, axes, self.storage, self.tile, request)
-        fitted = denoising.adapted(self.workers)
+        fitted = denoising.adapted(workers)
         denoising = replace(denoising, fitted=fitted, made=frozenset(parts) - missing)
-        denoising.write(output, self.workers, self.client, portion(progress, share, 1), self.inputs)
-        is_measured = isinstance(self.recipe, Recipe) and recipe.noise is None
+        warning = denoising.write(output, workers, client, portion(progress, share, 1), inputs)
+        measured = None if given or recipe.noise is not None else fitted.noise
         result = Result(_as_stored(output, stack.axes), checked_image(stack.data), {}, fitted, None)
-        return examine_sample(result, axes, _EXAMINED_PIXELS, fitted.noise if is_measured else None)
+        return Outcome(
+            task.name,
+            output,
+            "written",
+            evidence=examine_sample(result, axes, _EXAMINED_PIXELS, measured),
+            noise=fitted.noise,
+            channel_names=stack.channel_names,
+            thumbnails=thumbnails(result, axes),
+            warnings=(warning,) if warning else (),
+            request=request,
+        )
 
-    def _request(self, stack: Stack, series: int, axes: str) -> str:
+    def _request(self, task: Task) -> str:
         """A digest of the input and of all that was asked of it."""
-        if isinstance(self.recipe, Fitted):
-            settings: Any = digest_of_fit(self.recipe)
+        if isinstance(self.settings, Fitted):
+            settings: Any = digest_of_fit(self.settings)
         else:
             # Without defaults, so that a release with a new setting knows its earlier outputs.
             recipe, method = self.recipe.as_asked(), self.recipe.method
             shared = recipe.model_dump(exclude={"version", "method"}, exclude_defaults=True)
             settings = method.command, method.model_dump(exclude_defaults=True), shared
         form = self.storage.model_dump(include={"dtype", "compress", "zarr_version"})
-        return digest(self._identify(stack.files), series, axes, settings, form)
+        files, known = task.stack.files, self._identity
+        if files not in known:  # the series of a file follow each other
+            known = self._identity = {files: identify_files(files)}
+        return digest(known[files], task.series, task.axes, settings, form)
 
     def _missing(self, paths: Mapping[str, Path], request: str, progress: Progress) -> set[str]:
         """The parts to write. Raises if something else has the name of one."""

@@ -15,16 +15,6 @@ from napari_patchwise.io.streaming.parts import is_zarr_output, stored_record
 Format = Literal["tif", "ome.tif", "ome.zarr"]
 
 
-@dataclass
-class Found:
-    """What the inputs of a batch stand for."""
-
-    images: list[Path] = field(default_factory=list)
-    failed: dict[Path, OSError] = field(default_factory=dict)
-    skipped: dict[Path, str] = field(default_factory=dict)
-    """With the reason for each."""
-
-
 @dataclass(frozen=True)
 class Item:
     """One file, or the planes of one stack, and where its result goes."""
@@ -32,6 +22,29 @@ class Item:
     name: str
     sources: tuple[Path, ...]
     output: Path
+
+
+@dataclass
+class Plan:
+    """What the inputs of a batch stand for, from their names alone."""
+
+    to_one_file: bool
+    images: list[Path] = field(default_factory=list)
+    items: list[Item] = field(default_factory=list)
+    failed: dict[Path, OSError] = field(default_factory=dict)
+    skipped: dict[Path, str] = field(default_factory=dict)
+    """With the reason for each."""
+
+    @classmethod
+    def of(
+        cls, inputs: Sequence[Path], output: Path, format: Format | None, planes: bool = False
+    ) -> "Plan":
+        plan = _find_inputs(inputs, output)
+        plan.items = _pair(plan.images, output, format, planes)
+        if plan.failed and plan.to_one_file:  # a stack that lacks planes must not be written
+            plan.skipped |= dict.fromkeys(plan.images, "other planes of its stack are missing")
+            plan.items = []
+        return plan
 
 
 def names_one_file(output: Path) -> bool:
@@ -42,8 +55,8 @@ def names_one_file(output: Path) -> bool:
     return True
 
 
-def find_inputs(inputs: Sequence[Path], output: Path) -> Found:
-    found, destination = Found(), output.resolve()
+def _find_inputs(inputs: Sequence[Path], output: Path) -> Plan:
+    found, destination = Plan(names_one_file(output)), output.resolve()
     by_place: dict[Path, Path] = {}
     for source in inputs:
         if source.is_dir() and not is_zarr(source) and source.resolve() == destination:
@@ -89,7 +102,7 @@ def _is_result_in(output: Path, path: Path) -> bool:
     return is_there and "request" in stored_record(path)
 
 
-def pair(images: list[Path], output: Path, format: Format | None, planes: bool) -> list[Item]:
+def _pair(images: list[Path], output: Path, format: Format | None, planes: bool) -> list[Item]:
     """Outputs keep their inputs' names."""
     if not images:
         return []

@@ -20,6 +20,12 @@ def is_zarr_output(path: Path) -> bool:
     return path.suffix.lower() == ".zarr"
 
 
+def with_suffix(path: Path, otherwise: str) -> Path:
+    """A typed name, with a suffix added unless it has one that can be written."""
+    is_known = path.suffix.lower() in (".zarr", *TIFF_SUFFIXES)
+    return path if is_known else path.with_name(path.name + otherwise)
+
+
 def blank(stack: Stack, dtype: Any, shape: Sequence[int] = (), **changes: Any) -> Stack:
     """A stack like this one, to describe a part: its data take no memory."""
     shape = shape or stack.data.shape

@@ -11,6 +11,8 @@ from napari_patchwise.io.streaming.staging import REPLACED
 from napari_patchwise.methods import METHODS
 
 _MAP_NAMES = {own.name for method in METHODS.values() for own in method.possible_maps}
+OTHER_PARTS = {RESIDUAL, *_MAP_NAMES}
+"""All that may lie beside an image, and go when it is replaced."""
 _HEADERS = {"zarr.json", ".zattrs", ".zgroup", ".zarray", ".zmetadata"}
 
 
@@ -62,7 +64,7 @@ def _retire(old: Path, aside: Path) -> None:
 def _parts_beside(path: Path) -> set[Path]:
     """The residual and the maps that an earlier run wrote for this output."""
     old, found = stored_record(path), set()
-    for name in {RESIDUAL, *_MAP_NAMES}:
+    for name in OTHER_PARTS:
         record = stored_record(own := beside(path, name))
         # Records of release 0.1.0 name no part, but are the same in all parts of a result.
         is_sibling = all(record.get(key) == old.get(key) for key in ("recipe", "request"))
