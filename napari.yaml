@@ -31,6 +31,21 @@ contributions:
     - id: napari-patchwise.read
       title: Open with axes and calibration
       python_name: napari_patchwise.viewer.opening:get_reader
+    - id: napari-patchwise.write
+      title: Save with calibration, as float32
+      python_name: napari_patchwise.viewer.saving:write_float32
+    - id: napari-patchwise.write_as_source
+      title: Save with calibration, in the source's type
+      python_name: napari_patchwise.viewer.saving:write_in_source_type
+  writers:
+    - command: napari-patchwise.write
+      display_name: float32
+      layer_types: ["image*", "labels*"]
+      filename_extensions: [".tif", ".tiff", ".zarr"]
+    - command: napari-patchwise.write_as_source
+      display_name: in the source's type
+      layer_types: ["image*", "labels*"]
+      filename_extensions: [".tif", ".tiff", ".zarr"]
   readers:
     - command: napari-patchwise.read
       filename_patterns: ["*.zarr", "*.ome", "*.nd2", "*.czi", "*.lif", "*.dv", "*.r3d", "*.mrc", "*.mrcs", "*.rec",

@@ -1,8 +1,10 @@
 from .core.progress import Cancelled as Cancelled
 from .diagnostics.aggregate import aggregate as aggregate
 from .diagnostics.drift import measure_drift as measure_drift
+from .diagnostics.region_means import measure_regions as measure_regions
 from .diagnostics.residual import examine as examine
 from .diagnostics.sure import estimate_error as estimate_error
+from .diagnostics.traces import Traces as Traces
 from .methods import HDMI as HDMI
 from .methods import Auto as Auto
 from .methods import Bilateral as Bilateral

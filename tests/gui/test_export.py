@@ -80,19 +80,3 @@ def test_saving_keeps_typed_voxels_and_asks_before_replacing(
         monkeypatch.setattr(QMessageBox, "exec", lambda _, a=answer: QMessageBox.StandardButton[a])
         press(widget, "Save selected…")
         np.testing.assert_array_equal(tifffile.imread(tmp_path / "out.tif"), kept.data)
-
-
-@pytest.mark.parametrize("reuse", [False, True])
-def test_a_folder_runs_past_a_bad_file(widget, noisy_step, press, answer_dialogs, tmp_path, reuse):
-    (tmp_path / "in").mkdir()
-    (tmp_path / "in" / "bad.tif").write_bytes(b"not a TIFF")
-    image = 2 * noisy_step(seed=1)
-    tifffile.imwrite(tmp_path / "in" / "good.tif", image)
-    widget.pages["Export"].fit_mode.setCurrentIndex(reuse)
-    answer_dialogs(tmp_path / "in", tmp_path / "out")
-    status = press(widget, "Run on a folder…")
-    assert "1 of 2 failed" in status
-    assert "bad.tif" in status
-    fitted = pw.fit(widget.setup.job().stack.data if reuse else image, pw.NLMeans())
-    written = tifffile.imread(tmp_path / "out" / "good.tif")
-    np.testing.assert_allclose(written, fitted.apply(image).image, atol=0.01)

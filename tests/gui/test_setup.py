@@ -138,7 +138,7 @@ def test_camera_hot_pixels_and_strength_reach_a_movies_run(
     camera.save(tmp_path / "camera.npz")
     viewer.add_image(movie, name="movie")
     widget = open_widget(viewer, pw.Auto)
-    widget.setup.camera.file.value = tmp_path / "camera.npz"
+    widget.setup.camera.file.setText(str(tmp_path / "camera.npz"))
     widget.setup.camera.removes.click()
     widget.setup.strength.setValue(0.8)
     settle(widget)

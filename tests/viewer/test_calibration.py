@@ -6,9 +6,10 @@ from napari.layers import Image, Layer
 import napari_patchwise as pw
 from napari_patchwise.io import open_image, write_image
 from napari_patchwise.viewer import denoise_layer
-from napari_patchwise.viewer.calibration import find_axes, read_layer, source_file
-from napari_patchwise.viewer.export import files_for
+from napari_patchwise.viewer.calibration import find_axes, read_layer
 from napari_patchwise.viewer.opening import get_reader, read_layer_data
+from napari_patchwise.viewer.saving import files_for
+from napari_patchwise.viewer.subject import subject_of
 
 VOXEL = pytest.approx({"Z": 0.3, "Y": 0.1, "X": 0.1})
 
@@ -48,7 +49,9 @@ def test_channels_that_napari_split_keep_the_header(viewer, imagej_file):
     layers = viewer.open(imagej_file, plugin="napari", channel_axis=2)
     assert [find_axes(layer) for layer in layers] == [("TZYX", "header")] * 2
     assert read_layer(layers[1]).spacing == VOXEL
-    assert source_file(layers[1]) is None
+    recipe = pw.Recipe(method=pw.Gaussian(), axes="TZYX", noise=7)
+    subject = subject_of({"second": (recipe, layers[1])}, None)
+    assert (subject.file, subject.recipe.axes) == (imagej_file, "TZCYX")
 
 
 def test_the_layers_own_scale_wins_and_a_lost_file_does_no_harm(viewer, imagej_file):
@@ -89,7 +92,7 @@ def test_the_command_opens_a_calibrated_layer(imagej_file):
     layer = Layer.create(*read_layer_data(imagej_file)[0])
     assert (layer.name, find_axes(layer)[0]) == ("hyperstack", "TZCYX")
     np.testing.assert_allclose(layer.scale, (2.5, 0.3, 1, 0.1, 0.1))
-    assert source_file(layer) == imagej_file
+    assert subject_of({"": (pw.Recipe(method=pw.Auto()), layer)}, None).file == imagej_file
 
 
 def test_each_series_of_a_file_becomes_a_layer(tmp_path, noisy_step):

@@ -3,7 +3,8 @@ import pytest
 
 import napari_patchwise as pw
 from napari_patchwise.io import open_image
-from napari_patchwise.viewer.export import methods_sentence, python_script
+from napari_patchwise.viewer.export import python_script
+from napari_patchwise.viewer.paragraph import methods_paragraph
 
 CAMERA = pw.NoiseModel.poisson_gaussian(0.5, 100, 3)
 
@@ -23,9 +24,9 @@ def test_the_script_repeats_the_run(imagej_file, monkeypatch, region):
 
 def test_the_sentence_gives_resolved_settings_noise_and_citation(noisy_step):
     recipe = pw.fit(noisy_step(2, 32, 32), pw.NLMeans(), axes="CYX", noise=[20, 5]).recipe
-    sentence = methods_sentence(recipe)
-    patch = recipe.resolved[1].method.patch_size
-    for words in ("plane by plane", f"channel 1: patch size {patch}", "σ = 5 ", "[1] A. Buades"):
+    sentence = methods_paragraph({"cells": recipe}, ["DNA", "actin"])
+    patch, noise = recipe.resolved[1].method.patch_size, "(standard deviation 5 counts) for actin"
+    for words in ("plane by plane", f"patch size {patch}", noise, "[1] A. Buades"):
         assert words in sentence
     assert recipe.version in sentence
 
@@ -39,7 +40,7 @@ def test_the_sentence_gives_resolved_settings_noise_and_citation(noisy_step):
     ],
 )
 def test_the_sentence_credits_the_methods_own_authors(noisy_step, method, credited, not_credited):
-    sentence = methods_sentence(pw.fit(noisy_step(32, 32), method, noise=20).recipe)
+    sentence = methods_paragraph({"": pw.fit(noisy_step(32, 32), method, noise=20).recipe})
     assert credited in sentence
     assert not_credited not in sentence
     assert "doi:10." in sentence

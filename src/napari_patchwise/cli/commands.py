@@ -141,6 +141,52 @@ def camera(
     print(calibrated.describe())
 
 
+@app.command
+def measure(
+    source: Annotated[Path, Parameter(metavar="INPUT")],
+    labels: Path,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    denoised: Path | None = None,
+    along: str | None = None,
+    dark: float | None = None,
+    reading: Reading | None = None,
+    overwrite: Annotated[bool, Parameter(negative=())] = False,
+) -> None:
+    """Measure the mean intensity of labelled regions, with standard errors.
+
+    Parameters
+    ----------
+    source
+        The raw image.
+    labels
+        An image of labels: one plane, or the image's last axes without its channels.
+    output
+        The CSV file to write.
+    denoised
+        A result to measure too.
+    along
+        The axis that a trace runs along. Z measures 3D labels plane by plane.
+    dark
+        Give ΔF/F around each trace's median, with this intensity for no light.
+    overwrite
+        Replace the output if it exists.
+    """
+    from napari_patchwise.diagnostics.region_means import measure_regions
+    from napari_patchwise.io.streaming.protection import Inputs, check_free
+
+    Inputs(filter(None, (source, labels, denoised))).protect(output)
+    check_free(output, overwrite)
+    reading = reading or Reading()
+    stack, regions = io.open_image(source, reading.series, reading.axes), io.open_image(labels).data
+    result = io.open_image(denoised).data if denoised else None
+    traces = measure_regions(stack.data, regions, axes=stack.axes, along=along, denoised=result)
+    (traces if dark is None else traces.relative(dark=dark)).calibrated(stack).save(
+        output, overwrite
+    )
+
+
 @app.command(name="recipe")
 def print_recipe(source: Annotated[Path, Parameter(metavar="FILE")], /) -> None:
     """Print the recipe that made an output or a fit.

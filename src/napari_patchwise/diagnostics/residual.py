@@ -14,7 +14,7 @@ from napari_patchwise.diagnostics.rawness import why_not_raw, why_wrong
 from napari_patchwise.diagnostics.sure import planes_of
 from napari_patchwise.diagnostics.verdict import Finding, Plane, judge
 from napari_patchwise.noise.field import Position
-from napari_patchwise.noise.model import NoiseModel
+from napari_patchwise.noise.model import WHY_NO_NOISE, NoiseModel
 from napari_patchwise.noise.simulate import noise_at
 from napari_patchwise.pipeline.channel_fit import blended
 from napari_patchwise.pipeline.correction import Correction
@@ -28,10 +28,7 @@ _EDGES = np.linspace(-6, 6, 49)
 _SAMPLE_PIXELS = 2**20
 _LEVELS = 2**12
 _CHANCE = 5
-_NO_NOISE = (
-    "Nothing was removed: there is no noise. "
-    "If the image should have some, it was compressed, deconvolved or already denoised."
-)
+_NO_NOISE = f"Nothing was removed: there is no noise. {WHY_NO_NOISE}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from html import escape
+from pathlib import Path
 
 from qtpy.QtCore import QCoreApplication, QEventLoop, QSignalBlocker, Qt
 from qtpy.QtWidgets import (
     QComboBox,
+    QDialog,
     QFormLayout,
     QHBoxLayout,
     QLabel,
@@ -16,11 +18,7 @@ from qtpy.QtWidgets import (
 )
 
 # Translucent, so that the theme's own text colour stays legible on them.
-_TINTS = {
-    "error": "rgba(230, 60, 60, 90)",
-    "warning": "rgba(230, 180, 20, 80)",
-    "good": "rgba(50, 180, 100, 70)",
-}
+TINTS = {"error": (230, 60, 60, 90), "warning": (230, 180, 20, 80), "good": (50, 180, 100, 70)}
 
 
 class Note(QLabel):
@@ -37,7 +35,7 @@ class Note(QLabel):
     def say(self, text: str, tone: str | None = None) -> None:
         """Show ``text``, tinted if ``tone`` is "error", "warning" or "good"."""
         self.setText(text)
-        style = f"background: {_TINTS[tone]}; border-radius: 3px; padding: 4px" if tone else ""
+        style = f"background: rgba{TINTS[tone]}; border-radius: 3px; padding: 4px" if tone else ""
         if style != self.styleSheet():
             self.setStyleSheet(style)
         if self.parentWidget() or not text:  # shown with no parent, it would be a window
@@ -130,22 +128,27 @@ def fill(box: QComboBox, labels: list[str]) -> None:
 
 def button(text: str, tip: str, on_click: Callable[[], object]) -> QPushButton:
     control = QPushButton(text)
+    control.setAutoDefault(False)  # else Return in any field of a dialog would press it
     set_tip(control, tip)
     control.clicked.connect(lambda: on_click())
     return control
 
 
 def set_tip(control: QWidget, text: str) -> None:
+    control.setToolTip(rich_text(text))
+
+
+def rich_text(text: str) -> str:
     """Qt wraps a tooltip only if it is rich text."""
-    control.setToolTip(f"<p>{escape(' '.join(text.split()))}</p>")
+    return f"<p>{escape(' '.join(text.split()))}</p>"
 
 
-def row(*controls: QWidget) -> QWidget:
+def row(*controls: QWidget, stretched: QWidget | None = None) -> QWidget:
     box = QWidget()
     layout = QHBoxLayout(box)
     layout.setContentsMargins(0, 0, 0, 0)
     for control in controls:
-        layout.addWidget(control)
+        layout.addWidget(control, stretch=int(control is stretched))
     return box
 
 
@@ -154,3 +157,17 @@ def form_layout(parent: QWidget) -> QFormLayout:
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
     return layout
+
+
+def dialog_layout(dialog: QDialog, title: str, width: int, height: int = 0) -> QFormLayout:
+    dialog.setWindowTitle(title)
+    dialog.resize(width, height)
+    layout = form_layout(dialog)
+    layout.unsetContentsMargins()
+    return layout
+
+
+def typed_path(edit: QLineEdit) -> Path | None:
+    """Windows puts quotes around a path that is copied."""
+    typed = edit.text().strip().strip('"')
+    return Path(typed).expanduser() if typed else None

@@ -12,7 +12,7 @@ from napari_patchwise.core.progress import Progress
 from napari_patchwise.gui.controls import Note
 from napari_patchwise.gui.forms.setup import Setup
 from napari_patchwise.gui.worker import Worker, explain
-from napari_patchwise.viewer.job import Job, each_with_progress
+from napari_patchwise.viewer.job import Job, fit_all
 
 T = TypeVar("T")
 
@@ -105,7 +105,7 @@ class Panel(QWidget):
             return False
         self.start(
             ("fit", *(job.key for job in jobs)),
-            lambda progress: [job.fit(step) for job, step in each_with_progress(jobs, progress)],
+            partial(fit_all, jobs),
             self._fits_arrived,
         )
         return True

@@ -3,6 +3,7 @@
 from typing import ClassVar
 from weakref import WeakSet
 
+import numpy as np
 from napari.utils.events import Event
 from qtpy.QtGui import QHideEvent
 from qtpy.QtWidgets import QCheckBox
@@ -12,8 +13,9 @@ from napari_patchwise.core.progress import Progress
 from napari_patchwise.gui.controls import button, keep_painting, row, set_tip
 from napari_patchwise.gui.forms.setup import Setup
 from napari_patchwise.gui.panel import Panel
-from napari_patchwise.viewer.geometry import visible_region
-from napari_patchwise.viewer.job import each_with_progress
+from napari_patchwise.pipeline.channel_fit import blended
+from napari_patchwise.viewer.geometry import Region, visible_region
+from napari_patchwise.viewer.job import Job, each_with_progress
 from napari_patchwise.viewer.layers import COVERING, look_of
 from napari_patchwise.viewer.lineage import LINEAGE, flip, layers_with_role
 from napari_patchwise.viewer.overlay import Patch, show_overlay
@@ -22,6 +24,9 @@ FLIP_KEY = "B"
 MAX_SIDE = 2048
 # Before and after must look alike.
 _MIRRORED = ("contrast_limits", "colormap", "gamma")
+
+_View = tuple[Job, Region, Floats, Floats]
+"""The raw pixels of a region, and those at full strength."""
 
 
 class Preview(Panel):
@@ -32,6 +37,9 @@ class Preview(Panel):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
+        self._views: list[_View] = []
+        self._blended = 1.0
+        setup.strength_moved.connect(self._strength_moved)
         self.switch = QCheckBox("Live preview")
         set_tip(
             self.switch,
@@ -67,22 +75,40 @@ class Preview(Panel):
             job: job.affordable(visible_region(self.viewer, job.layer, MAX_SIDE)) for job in jobs
         }
 
-        def denoise(progress: Progress) -> list[Floats]:
+        def denoise(progress: Progress) -> list[_View]:
             return [
-                job.view(regions[job], step) for job, step in each_with_progress(jobs, progress)
+                (
+                    job,
+                    regions[job],
+                    np.asarray(job.stack.data[regions[job]]),
+                    job.view(regions[job], step),
+                )
+                for job, step in each_with_progress(jobs, progress)
             ]
 
-        def show(results: list[Floats]) -> None:
-            patches = [
-                Patch(job, regions[job], result, look_of(job.layer))
-                for job, result in zip(jobs, results, strict=True)
-            ]
-            patches[0].look["blending"] = COVERING
-            show_overlay(self.viewer, "preview", patches, keep_painting)
+        def show(views: list[_View]) -> None:
+            self._views = views
+            self._blend()
 
+        if not self.worker.is_busy and self._views and self._blended != self.setup.share:
+            self._blend()
         self.start([(job.key, region) for job, region in regions.items()], denoise, show)
 
+    def _blend(self) -> None:
+        share = self._blended = self.setup.share
+        patches = [
+            Patch(job, region, blended(raw.astype(full.dtype), full, share), look_of(job.layer))
+            for job, region, raw, full in self._views
+        ]
+        patches[0].look["blending"] = COVERING
+        show_overlay(self.viewer, "preview", patches, keep_painting)
+
+    def _strength_moved(self) -> None:
+        if self._views:
+            self._blend()
+
     def fail(self, cause: str) -> None:
+        self._views = []
         show_overlay(self.viewer, "preview", [])
         super().fail(cause)
 
@@ -101,6 +127,7 @@ class Preview(Panel):
             self.refresh()
         else:
             self._all.discard(self)
+            self._views = []
             self.stop()
             self.note.say("")
             between = keep_painting if self.isVisible() else lambda: None  # not while closing

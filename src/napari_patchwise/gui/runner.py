@@ -13,9 +13,10 @@ from qtpy.QtWidgets import QProgressBar, QVBoxLayout, QWidget
 
 from napari_patchwise.core.progress import Progress
 from napari_patchwise.diagnostics.residual import Evidence
+from napari_patchwise.diagnostics.verdict import FINDINGS
 from napari_patchwise.gui.controls import Note, button, duration, keep_painting, row
 from napari_patchwise.gui.forms.setup import Setup
-from napari_patchwise.gui.worker import Worker, explain
+from napari_patchwise.gui.worker import Worker, attempt
 from napari_patchwise.io import is_taken
 from napari_patchwise.viewer.inspection import examine_outputs
 from napari_patchwise.viewer.job import each_with_progress
@@ -25,7 +26,6 @@ from napari_patchwise.viewer.output import Output, run
 T = TypeVar("T")
 
 _STEPS = 1000
-# From the least to the most alarming.
 _TONES = {
     "nothing removed": None,
     "noise only": "good",
@@ -72,11 +72,7 @@ class Runner(QWidget):
         self._show_busy(False)
 
     def attempt(self, action: Callable[[], object]) -> None:
-        """Do what a button stands for, and show why if it cannot be done."""
-        try:
-            action()
-        except (ValueError, TypeError, OSError) as error:
-            self.status.complain(explain(error))
+        attempt(action, self.status)
 
     def start(
         self,
@@ -128,7 +124,7 @@ class Runner(QWidget):
         self.start(denoise, show, [job.layer for job in jobs])
 
     def _show_verdict(self, evidence: list[Evidence]) -> None:
-        worst = max(evidence, key=lambda each: list(_TONES).index(each.finding))
+        worst = max(evidence, key=lambda each: FINDINGS.index(each.finding))
         self.status.say(f"{self.status.text()} {worst.verdict}", tone_of(worst))
 
     def _show_busy(self, busy: bool) -> None:

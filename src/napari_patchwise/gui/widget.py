@@ -14,11 +14,13 @@ from napari_patchwise.gui.forms.setup import Setup
 from napari_patchwise.gui.panel import Panel
 from napari_patchwise.gui.preview import FLIP_KEY, Preview
 from napari_patchwise.gui.runner import Runner
+from napari_patchwise.gui.strength import StrengthRow
 from napari_patchwise.gui.tabs.check import EvidencePanel
 from napari_patchwise.gui.tabs.compare import ComparePanel
 from napari_patchwise.gui.tabs.export import ExportPanel
 from napari_patchwise.gui.tabs.groups import GroupsPanel
 from napari_patchwise.gui.tabs.kernel import KernelPanel
+from napari_patchwise.gui.tabs.measure import MeasurePanel
 from napari_patchwise.gui.tabs.noise import NoisePanel
 from napari_patchwise.gui.worker import Worker
 from napari_patchwise.methods import HDMI, Method
@@ -51,25 +53,30 @@ class DenoiseWidget(QWidget):
             self.pages["Kernel"] = KernelPanel(setup)
         if issubclass(self.method_type, HDMI):
             self.pages["Groups"] = GroupsPanel(setup)
-        self.pages["Compare"] = ComparePanel(setup, runner, self.adopt)
+        self.pages["Compare"] = comparison = ComparePanel(setup, runner, self.adopt)
+        self.pages["Measure"] = MeasurePanel(setup, runner)
         self.pages["Export"] = ExportPanel(setup, runner, self.adopt)
 
         self.tabs = QTabWidget()
-        self.tabs.setStyleSheet("QTabBar::tab { min-width: 0; padding: 3px 4px }")
+        self.tabs.setStyleSheet("QTabBar::tab { min-width: 0; padding: 3px 3px }")
         self.tabs.setUsesScrollButtons(False)
         for title, page in self.pages.items():
             self.tabs.addTab(_scrolled(page), title)
         rows = QVBoxLayout(self)
         rows.setContentsMargins(_MARGIN, 0, _MARGIN, _MARGIN)
         rows.addWidget(self.tabs, stretch=1)
-        for control in (self.preview, self.forecast, runner):
+        strength = StrengthRow(setup, runner, self.preview.switch.isChecked)
+        for control in (strength, self.preview, self.forecast, runner):
             rows.addWidget(control)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         # A list with the focus would take the key for the first letter of an entry.
         flipper = QShortcut(QKeySequence(FLIP_KEY), self)
         flipper.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
         flipper.activated.connect(self.preview.flip)
-        runner.started.connect(self.preview.switch_off)
+        for busier in (runner.started, comparison.in_viewer.began):
+            busier.connect(self.preview.switch_off)
+        for busier in (runner.started, self.preview.switch.clicked):
+            busier.connect(comparison.in_viewer.switch_off)
         runner.cancel_button.clicked.connect(self._stop_panels)
 
     def adopt(self, recipe: Recipe, layer: Image | None) -> None:

@@ -12,6 +12,7 @@ from superqt.utils import FunctionWorker, WorkerBase
 
 from napari_patchwise.core import errors
 from napari_patchwise.core.progress import Cancelled, Progress
+from napari_patchwise.gui.controls import Note
 
 T = TypeVar("T")
 
@@ -37,6 +38,14 @@ def explain(error: BaseException) -> str:
         return errors.explain(error, _in_the_window)
     logging.getLogger(__name__).error("Unexpected failure", exc_info=error)
     return f"{type(error).__name__}: {error}"
+
+
+def attempt(action: Callable[[], object], note: Note) -> None:
+    """Do what a button stands for, and show why if it cannot be done."""
+    try:
+        action()
+    except (ValueError, TypeError, OSError) as error:
+        note.complain(explain(error))
 
 
 class _Compilations(numba_events.Listener):

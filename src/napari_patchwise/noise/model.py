@@ -11,6 +11,7 @@ from napari_patchwise.noise.field import NoiseField, Position
 
 # The frequencies at which a correlation must have power of 0 or more.
 _CHECKED = np.linspace(0, 0.5, 33)
+WHY_NO_NOISE = "If the image should have some, it was compressed, deconvolved or already denoised."
 
 
 class NoiseModel(BaseModel):
@@ -233,7 +234,7 @@ class NoiseModel(BaseModel):
     def describe(self) -> str:
         """The model in plain words."""
         if self.is_noiseless:
-            return "No noise."
+            return f"No noise. {WHY_NO_NOISE}"
         size = f"σ = {_figure(self.sigma)} at intensity {_figure(self._quoted_level)}"
         if self.curve:
             words = f"Noise that follows a measured curve, as after clipping or gamma: {size}."

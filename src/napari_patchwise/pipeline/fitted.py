@@ -327,6 +327,18 @@ class Fitted:
         fit = self._by_channel[channel]
         return fit.preprocessor.corrections[fit.channels.index(channel)]
 
+    def with_strength(self, strength: float) -> "Fitted":
+        """This fit at another strength, on which nothing that was learned depends."""
+        if strength == self.recipe.strength:
+            return self
+        fits = tuple(replace(fit, strength=strength) for fit in self.fits)
+        recipe = self.recipe.model_copy(update={"strength": strength})
+        return replace(self, recipe=recipe, fits=fits)
+
+    def is_from(self, other: "Fitted | None") -> bool:
+        """Whether the two are one fit, at whatever strengths."""
+        return other is not None and self.fits[0].preprocessor is other.fits[0].preprocessor
+
     def named(self, channels: Sequence[str]) -> "Fitted":
         """This fit with the names of its channels, by which it then finds them in a file."""
         is_each = len(channels) == len(self.fits) == len(self.noise)

@@ -1,6 +1,7 @@
 """An HDMI mixture as users look at it: groups by cluster number, and patches as images."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,10 @@ from napari_patchwise.core.box import Shape
 from napari_patchwise.methods import HDMI
 from napari_patchwise.methods.hdmi.mixture import Mixture
 from napari_patchwise.pipeline.channel_fit import ChannelFit
+
+_MIDDLE_GREY, _LAB_REACH = np.array([58, 0, 0]), np.array([32, 60, 60])
+# Groups that differ by less than a quarter of the noise do not fill the range of colours.
+_LEAST_SPREAD = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +56,31 @@ class MixtureView:
         """Rows of σ, in image units, and its BIC. Empty without `select_sigma`."""
         preprocessor = self._fit.preprocessor
         return self._fit.state["bic"] * (preprocessor.noise[preprocessor.noisy_samples[0]].sigma, 1)
+
+    @cached_property
+    def colours(self) -> Doubles:
+        """Red, green and blue from 0 to 1 for each group, alike where the groups are alike.
+
+        The groups are placed in CIELAB by classical scaling of the distances between their means
+        and between the square roots of their covariances.
+        """
+        from skimage.color import lab2rgb  # slow to import
+
+        mixture, features = self._mixture, []
+        for index, mean in enumerate(mixture.means @ mixture.whitening):
+            basis = mixture.bases[slice(*mixture.bounds[index : index + 2])]
+            signal = np.maximum(mixture.eigenvalues[index, : len(basis)] - mixture.sigma**2, 0)
+            features.append(np.append(mean, (basis.T * np.sqrt(signal)) @ basis))
+        products = np.inner(features, features)
+        squares = np.add.outer(products.diagonal(), products.diagonal()) - 2 * products
+        # Against a patch's noise, and compressed: else one bright group would take all the range.
+        distances = np.log1p(np.sqrt(squares.clip(0) / len(mean)) / mixture.sigma)
+        centring = np.eye(len(features)) - 1 / len(features)
+        values, vectors = np.linalg.eigh(-centring @ distances**2 @ centring / 2)
+        places = np.pad(vectors * np.sqrt(values.clip(0)), ((0, 0), (2, 0)))[:, :-4:-1]
+        places *= np.where(mixture.means.mean(axis=1) @ places < 0, -1, 1)  # bright is light
+        places /= np.maximum(np.abs(places).max(axis=0), _LEAST_SPREAD)
+        return lab2rgb(_MIDDLE_GREY + places * _LAB_REACH)
 
     def eigenvalues(self, cluster: int) -> Doubles:
         """The eigenvalues of a group's covariance over σ², largest first: noise alone gives 1."""

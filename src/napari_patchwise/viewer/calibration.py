@@ -1,27 +1,25 @@
 """The axes and voxel size of a layer, from the layer itself or from its file's header."""
 
+import math
 from dataclasses import replace
-from functools import lru_cache
-from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from napari.layers import Layer
 
 from napari_patchwise.core.axis_names import axis_letter
 from napari_patchwise.core.errors import InputError
-from napari_patchwise.io import Stack, open_image
-from napari_patchwise.io.formats.table import TIFF_SUFFIXES
+from napari_patchwise.io import Stack
 from napari_patchwise.viewer.lineage import LINEAGE
+from napari_patchwise.viewer.origin import (
+    file_header,
+    full_resolution,
+    header_of,
+    napari_tiff,
+    opened_from,
+)
 
 Evidence = Literal["labels", "header", "guess"]
-
-FILE_KEY = "napari_patchwise_file"
-"""Names the file in a layer's metadata: only napari's readers can set `layer.source`."""
-
-
-def full_resolution(layer: Layer) -> Any:
-    return layer.data[0] if layer.multiscale else layer.data
 
 
 def find_axes(layer: Layer) -> tuple[str, Evidence]:
@@ -34,7 +32,7 @@ def find_axes(layer: Layer) -> tuple[str, Evidence]:
     ]
     if not {"Y", "X"} <= set(named):
         named[-2:] = "YX"
-    header = _header(layer)
+    header = header_of(layer)
     in_header = header.axes.removesuffix(colour).replace("S", "C") if header else ""
     by_units = [
         "T" if (1 * unit).check("[time]") else "Z" if (1 * unit).check("[length]") else "Q"
@@ -60,7 +58,7 @@ def read_layer(layer: Layer, axes: str | None = None) -> Stack:
     axes = axes or find_axes(layer)[0]
     scale = np.abs(layer.scale).tolist()
     stack = Stack.from_scale(full_resolution(layer), axes, scale, layer.units, layer.translate)
-    header = _header(layer)
+    header = header_of(layer)
     if header is None:  # the file is an input all the same
         return replace(stack, files=tuple(filter(None, [opened_from(layer)])))
     if not has_scale(layer):
@@ -70,10 +68,15 @@ def read_layer(layer: Layer, axes: str | None = None) -> Stack:
         }
         if header.spacing:
             stack = replace(stack, spacing=header.spacing, unit=header.unit, origin=origin)
+    elif not stack.unit and all(
+        math.isclose(header.spacing.get(axis, 1), step) for axis, step in stack.spacing.items()
+    ):  # Split Stack keeps the scale, and drops its units
+        stack = replace(stack, spacing=header.spacing, unit=header.unit)
     return replace(
         stack,
         frame_interval=stack.frame_interval or header.frame_interval,
         channel_names=header.channel_names,
+        displays=header.displays,
         files=header.files,
         orientation=header.orientation,
     )
@@ -87,11 +90,8 @@ def value_line(layer: Layer) -> tuple[float, float] | None:
     """
     if layer in LINEAGE:
         return LINEAGE[layer].value_line
-    path, header = opened_from(layer), _file_header(layer)
-    is_napari_tiff = (
-        layer.source.reader_plugin == "napari" and path and path.suffix.lower() in TIFF_SUFFIXES
-    )
-    if not (is_napari_tiff and header and header.encoding):
+    path, header = napari_tiff(layer), file_header(layer)
+    if not (path and header and header.encoding):
         return None
     if header.encoding.line is None:
         raise InputError(
@@ -108,43 +108,3 @@ def has_scale(layer: Layer) -> bool:
     return any(
         (1 * u).check("[length]") or (s != 1 and not (1 * u).check("[time]")) for s, u in steps
     )
-
-
-def opened_from(layer: Layer) -> Path | None:
-    path = layer.source.path or layer.metadata.get(FILE_KEY)
-    return Path(path) if path and Path(path).exists() else None
-
-
-def source_file(layer: Layer) -> Path | None:
-    """The file that holds exactly this layer, if there is one."""
-    header = _file_header(layer)
-    return opened_from(layer) if header and header.data.shape == layer.data.shape else None
-
-
-def _header(layer: Layer) -> Stack | None:
-    """What is known of the layer's pixels beyond the layer's own attributes."""
-    header = LINEAGE[layer].stack if layer in LINEAGE else _file_header(layer)
-    if header is None or header.data.shape == layer.data.shape:
-        return header
-    # Readers split channels into layers, and drop axes of length 1.
-    for dropped in ("", "C", "S"):
-        for shortest in (1, 2):
-            pairs = zip(header.axes, header.data.shape, strict=True)
-            kept = [(axis, n) for axis, n in pairs if axis != dropped and n >= shortest]
-            if tuple(n for _, n in kept) == layer.data.shape:
-                axes = "".join(axis for axis, _ in kept)
-                return replace(header, data=full_resolution(layer), axes=axes)
-    return None
-
-
-def _file_header(layer: Layer) -> Stack | None:
-    try:
-        path = opened_from(layer)
-        return _open(path, path.stat().st_mtime_ns) if path else None
-    except (OSError, ValueError):  # of a kind that only another plugin reads
-        return None
-
-
-@lru_cache(8)
-def _open(path: Path, modified: int) -> Stack:
-    return open_image(path)

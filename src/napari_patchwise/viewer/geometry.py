@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Region = tuple[slice, ...]
 """A box of full-resolution pixels: a slice for each axis of the data, RGB samples included."""
+_MOST_SAMPLES = 4
 
 
 def region_shape(region: Region) -> tuple[int, ...]:
@@ -40,20 +41,36 @@ def visible_region(viewer: ViewerModel, layer: Image, max_side: int) -> Region:
     return _region(viewer, layer, bounds)
 
 
+def thinned(region: Region, max_side: int) -> Region:
+    """A region of one plane with a step, so that it has at most so many pixels across."""
+    step = -(-max(region_shape(region)) // max_side)
+    is_thinned = [step > 1 and length > _MOST_SAMPLES for length in region_shape(region)]
+    return tuple(
+        slice(span.start, span.stop, step) if thin else span
+        for span, thin in zip(region, is_thinned, strict=True)
+    )
+
+
 def drawn_rectangle(viewer: ViewerModel, layer: Image) -> Region:
     """The box around the selected or last shape of the top Shapes layer, through all planes."""
     drawings = [each for each in viewer.layers if isinstance(each, Shapes) and each.nshapes]
     if not drawings:
         raise ValueError("Draw a rectangle in a Shapes layer first.")
     shapes = drawings[-1]
-    vertices = shapes.data[max(shapes.selected_data, default=-1)]
-    corners = np.tile(viewer.dims.point, (len(vertices), 1))
-    in_world = [
-        _convert(shapes.data_to_world(v), shapes.units, viewer.dims.units) for v in vertices
-    ]
-    corners[:, -shapes.ndim :] = in_world
+    corners = _shape_in_world(viewer, shapes, max(shapes.selected_data, default=-1))
     bounds = _bounds(viewer, layer, corners, f"The rectangle lies outside {layer.name}.")
     return tuple(slice(*bounds.get(axis, (0, n))) for axis, n in enumerate(layer.data.shape))
+
+
+def shape_in_pixels(viewer: ViewerModel, shapes: Shapes, index: int, layer: Image) -> NDArray[Any]:
+    """The vertices of a shape, as indices of an image."""
+    return np.array(
+        [_to_data(viewer, layer, own) for own in _shape_in_world(viewer, shapes, index)]
+    )
+
+
+def horizontal_axis(viewer: ViewerModel, layer: Layer) -> int:
+    return _plane_axes(viewer, layer)[-1]
 
 
 def pixel_at(viewer: ViewerModel, layer: Layer, position: ArrayLike) -> tuple[int, ...] | None:
@@ -66,17 +83,28 @@ def pixel_at(viewer: ViewerModel, layer: Layer, position: ArrayLike) -> tuple[in
 def placement(layer: Layer, region: Region | None = None) -> dict[str, Any]:
     """Layer options that lay a crop of ``layer`` on the world points that it came from."""
     to_physical = {
-        name: np.array(getattr(layer, name)) for name in ("scale", "translate", "rotate", "shear")
+        name: np.array(getattr(layer, name), float)
+        for name in ("scale", "translate", "rotate", "shear")
     }
     if region:
         origin = [span.start for span in region[: layer.ndim]]
         to_physical["translate"] = CompositeAffine(**to_physical)(origin)
+        to_physical["scale"] *= [span.step or 1 for span in region[: layer.ndim]]
     return {
         **to_physical,
         "affine": layer.affine.affine_matrix,
         "units": layer.units,
         "axis_labels": layer.axis_labels,
     }
+
+
+def _shape_in_world(viewer: ViewerModel, shapes: Shapes, index: int) -> NDArray[Any]:
+    vertices = shapes.data[index]
+    corners = np.tile(viewer.dims.point, (len(vertices), 1))
+    corners[:, -shapes.ndim :] = [
+        _convert(shapes.data_to_world(v), shapes.units, viewer.dims.units) for v in vertices
+    ]
+    return corners
 
 
 def _plane_axes(viewer: ViewerModel, layer: Layer) -> list[int]:

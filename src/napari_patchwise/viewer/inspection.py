@@ -66,7 +66,7 @@ def examine_region(
     job: Job, region: Region, progress: Progress
 ) -> dict[int, tuple[Evidence, Floats]]:
     """For each channel in a region of a plane: the evidence, and the residual in noise units."""
-    box, result = job.layout.region(region), job.apply(region, progress)
+    box, result = job.layout.region(region), job.at_full_strength.apply(region, progress)
     if 1 in job.layout.spanned(box).shape[-2:]:
         raise ValueError("This needs a view of the YX plane.")
     found = {}

@@ -46,6 +46,10 @@ def each_with_progress(
         yield job, portion(progress, index / len(jobs), (index + 1) / len(jobs), prefix)
 
 
+def fit_all(jobs: Sequence["Job"], progress: Progress) -> list[Fitted]:
+    return [job.fit(step) for job, step in each_with_progress(jobs, progress)]
+
+
 @dataclass(eq=False)
 class _Memo:
     """The latest fits and noise measurements of one layer's pixels, shared by all widgets."""
@@ -130,13 +134,18 @@ class Job:
 
     @property
     def key(self) -> Hashable:
-        """Equal for jobs that give the same pixels."""
-        return self._memo, self.recipe.model_dump_json()
+        """Equal for jobs that give the same pixels at full strength."""
+        return self._memo, self._settings
+
+    @property
+    def at_full_strength(self) -> "Job":
+        return replace(self, recipe=self.recipe.model_copy(update={"strength": 1}))
 
     @property
     def known_fit(self) -> Fitted | None:
         """What `fit` would return, if it has been computed."""
-        return self._memo.results.get(self.recipe.model_dump_json())
+        fitted = self._memo.results.get(self._settings)
+        return fitted and fitted.with_strength(self.recipe.strength)
 
     @property
     def channel_names(self) -> list[str]:
@@ -170,7 +179,10 @@ class Job:
 
     def fit(self, progress: Progress) -> Fitted:
         """The fit of the whole layer. Other settings reuse its noise estimate."""
-        return self._memo.get(self.recipe.model_dump_json(), lambda: self._fit(progress), progress)
+        fitted = self._memo.get(
+            self._settings, lambda: self.at_full_strength._fit(progress), progress
+        )
+        return fitted.with_strength(self.recipe.strength)
 
     def apply(self, region: Region | None, progress: Progress) -> Result:
         """Denoise a region, or everything, into memory."""
@@ -179,13 +191,13 @@ class Job:
         return fitted.apply(self.stack.data, region=region, progress=portion(progress, share, 1))
 
     def view(self, region: Region, progress: Progress) -> Floats:
-        """`apply`'s pixels in a plane. The frames that came with it are kept for the next call."""
-        box, key = self.layout.region(region), self.recipe.model_dump_json()
+        """A plane at full strength. The frames that came with it are kept for the next call."""
+        box, key = self.layout.region(region), self._settings
         tiling = self.fit(portion(progress, 0, 0)).tiling(self.layout.shape)
         known, held, values = self._memo.window
         if known != key or box.within(held) != box:
             held = tiling.computed_with(box)
-            values = self.apply(held.slices(), progress).image
+            values = self.at_full_strength.apply(held.slices(), progress).image
             if tiling.local:
                 self._memo.window = key, held, values
         return values[box.slices(held)]
@@ -215,6 +227,10 @@ class Job:
         crop = np.asarray(self.stack.data[Box.of(shape).within(Box.of(layout.shape)).slices()])
         with Team.start(None, progress) as team:  # `apply` would refit for so small an image
             denoise_region(checked_image(crop), fitted.tiling(crop.shape), Box.of(crop.shape), team)
+
+    @property
+    def _settings(self) -> str:
+        return self.recipe.model_dump_json(exclude={"strength"})
 
     def _fit(self, progress: Progress) -> Fitted:
         is_given = self.recipe.noise is not None

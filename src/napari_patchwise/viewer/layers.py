@@ -8,21 +8,21 @@ from weakref import ref
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
-from napari.utils.colormaps import AVAILABLE_COLORMAPS, Colormap, CyclicLabelColormap
+from napari.utils.colormaps import Colormap
 
 from napari_patchwise.diagnostics.aggregate import Aggregate
-from napari_patchwise.methods.maps import Map
 from napari_patchwise.pipeline.fitted import Fitted
 from napari_patchwise.viewer.geometry import Region, placement
 from napari_patchwise.viewer.job import Job
-from napari_patchwise.viewer.lineage import LINEAGE, Lineage, show_instead_of_source
+from napari_patchwise.viewer.label_look import add_label_look
+from napari_patchwise.viewer.lineage import LINEAGE, AsRun, Lineage, show_instead_of_source
+from napari_patchwise.viewer.origin import header_note
 from napari_patchwise.viewer.output import Output
 
 DIVERGING = Colormap(["#2166ac", "#f7f7f7", "#b2182b"], name="blue-white-red")
 COVERING = "translucent_no_depth"
 """The blending of the lowest of some crops: it hides the source, which shows around it."""
 _RESIDUAL_SIGMAS = 3
-_UNDESCRIBED_LABELS = 255
 
 
 def add_outputs(
@@ -64,6 +64,7 @@ def derived_layer(
     role: str,
     fitted: Fitted | None = None,
     kind: type[Layer] = Image,
+    as_run: AsRun | None = None,
     **options: Any,
 ) -> Layer:
     """A layer on the world points of `region` of the job's layer. A list is a pyramid."""
@@ -79,13 +80,19 @@ def derived_layer(
     axes = job.stack.axes
     axes = axes if len(axes) == levels[0].ndim else axes.replace("S", "")
     stack = replace(job.stack, data=levels[0], axes=axes)
+    if role not in ("image", "aggregate"):
+        stack = replace(stack, displays=())
+    layer.metadata.update(header_note(stack))
     line = None
     if job.value_line and kind is Image:  # differences of values lose the intercept
         slope = job.value_line[1]
         line = {"image": job.value_line, "aggregate": job.value_line, "residual": (0.0, slope)}.get(
             role, (0.0, abs(slope))
         )
-    LINEAGE[layer] = Lineage(ref(job.layer), role, stack, job.layout, region, fitted, line)
+    source_type = np.dtype(job.stack.data.dtype)
+    LINEAGE[layer] = Lineage(
+        ref(job.layer), role, stack, job.layout, region, fitted, source_type, line, as_run
+    )
     return layer
 
 
@@ -122,48 +129,35 @@ def _layers_of(output: Output, viewer: ViewerModel) -> Iterator[Layer]:
     while any(_numbered(name + suffix, number) in viewer.layers for suffix in suffixes.values()):
         number += 1
     sigma = max(model.sigma for model in fitted.noise)
+    scaling = ("image", "residual", *(name for name, own in maps.items() if own.kind == "sigma"))
+    as_run = AsRun(object(), fitted, {role: output.levels[role] for role in scaling})
     for role, levels in output.levels.items():
         look: dict[str, Any]
         if role == "image":
             look = look_of(job.layer)
+            if _is_in_a_composite(viewer, job.layer):  # else it would hide the other channels
+                look["blending"] = "additive"
         elif role == "residual":
             levels, look = residual_look(job, levels, sigma)
         elif maps[role].kind in ("labels", "counts"):
-            look = {"kind": Labels, **_label_look(fitted, maps[role], job.channel_names)}
+            look = {"kind": Labels}
         else:
             top = (sigma / 4 or 1) if maps[role].kind == "sigma" else 1
             is_rgb = job.layer.rgb and maps[role].has_samples
             look = {"rgb": is_rgb, "colormap": "magma", "contrast_limits": (0, top)}
         look |= {"name": _numbered(name + suffixes[role], number), "visible": role == "image"}
-        layer = derived_layer(job, levels, output.region, role, fitted, **look)
+        layer = derived_layer(job, levels, output.region, role, fitted, as_run=as_run, **look)
         if role == "image":
             layer.contrast_limits_range = job.layer.contrast_limits_range
+        elif isinstance(layer, Labels):
+            add_label_look(layer)
         yield layer
+
+
+def _is_in_a_composite(viewer: ViewerModel, source: Image) -> bool:
+    others = (own for own in viewer.layers if isinstance(own, Image) and own not in LINEAGE)
+    return any(own.blending == "additive" and own.data.shape == source.data.shape for own in others)
 
 
 def _numbered(name: str, number: int) -> str:
     return name if number == 1 else f"{name} [{number - 1}]"
-
-
-def _label_look(fitted: Fitted, declared: Map, channel_names: list[str]) -> dict[str, Any]:
-    """What the method says of each label, shown on hover, and ordered colours for counts."""
-    columns: dict[str, dict[int, Any]] = {}
-    for fit in (fit for fit in fitted.fits if fit.has_noise):
-        of = f" in {channel_names[fit.channels[0]]}" if len(fitted.fits) > 1 else ""
-        features = fit.method.label_features(declared.name, fit.state)
-        columns |= {name + of: by_label for name, by_label in features.items()}
-    is_count = declared.kind == "counts"
-    highest = max((max(column) for column in columns.values()), default=_UNDESCRIBED_LABELS)
-    index = range(0 if is_count else 1, highest + 1)
-    table = {"index": list(index)} | ({declared.name: list(index)} if is_count else {})
-    table |= {name: [column.get(label, "") for label in index] for name, column in columns.items()}
-    return {"features": table} | ({"colormap": _ordered_colours(highest)} if is_count else {})
-
-
-def _ordered_colours(highest: int) -> CyclicLabelColormap:
-    """From dark at 0 to bright. napari would compile a direct colormap, on its main thread."""
-    # Label 0 takes the cycle's last colour, in any integer type, if its length is a power of two.
-    length = 2 ** highest.bit_length()
-    labels = np.arange(length + 1) % length
-    colours = AVAILABLE_COLORMAPS["viridis"].map(np.sqrt(np.minimum(labels / max(highest, 1), 1)))
-    return CyclicLabelColormap(colors=colours, background_value=length)

@@ -12,7 +12,7 @@ from napari_patchwise.core.errors import InputError
 from napari_patchwise.io import Stack
 from napari_patchwise.io.paths import split_suffix
 from napari_patchwise.io.read import all_series
-from napari_patchwise.viewer.calibration import FILE_KEY
+from napari_patchwise.viewer.origin import FILE_KEY, header_note
 
 _LARGEST_TO_LOAD = 2**28
 _MOST_SERIES = 100
@@ -67,6 +67,6 @@ def _layer_data(stack: Stack, name: str, path: Path, largest_to_load: int) -> Fu
         "scale": stack.scale[shown],
         "translate": stack.translate[shown],
         "units": [unit or "pixel" for unit in stack.units[shown]],
-        "metadata": {FILE_KEY: str(path.absolute())},
+        "metadata": {FILE_KEY: str(path.absolute())} | header_note(stack),
     }
     return levels if len(levels) > 1 else levels[0], options, "image"

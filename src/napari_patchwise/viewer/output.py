@@ -14,14 +14,16 @@ from typing import Any
 import numpy as np
 import psutil
 from dask.utils import format_bytes
-from napari.layers import Image
+from napari.components import ViewerModel
+from napari.layers import Image, Layer
 
 from napari_patchwise.core.progress import Cancelled, Progress, portion
 from napari_patchwise.io import Storage, is_taken, stream
 from napari_patchwise.pipeline.fitted import Fitted
-from napari_patchwise.viewer.calibration import opened_from
 from napari_patchwise.viewer.geometry import Region, region_shape
 from napari_patchwise.viewer.job import Job
+from napari_patchwise.viewer.lineage import LINEAGE
+from napari_patchwise.viewer.origin import opened_from
 
 _LARGEST_IN_MEMORY = min(2**32, psutil.virtual_memory().total // 4)
 _PROBE_SECONDS, _PROBE_PIXELS = 0.5, 2**18
@@ -85,13 +87,23 @@ def free_destination(job: Job, folder: Path | None = None) -> Path:
     return next(folder / name for name in names if not is_taken(folder / name))
 
 
+def data_folder(viewer: ViewerModel) -> Path | None:
+    """That of the selected layers' file, or else of the top layer that has one."""
+    layers = sorted(viewer.layers, key=lambda own: own in viewer.layers.selection)[::-1]
+    sources = (LINEAGE[own].source() if own in LINEAGE else own for own in layers)
+    return next(filter(None, (_beside(own) for own in sources if own is not None)), None)
+
+
+def _beside(layer: Layer) -> Path | None:
+    if not (file := opened_from(layer)):
+        return None
+    stores = [folder for folder in file.parents if folder.suffix == ".zarr"]
+    return (stores[-1] if stores else file).parent
+
+
 def _folder_for(layer: Image) -> Path:
-    if file := opened_from(layer):
-        stores = [folder for folder in file.parents if folder.suffix == ".zarr"]
-        beside = (stores[-1] if stores else file).parent
-        if os.access(beside, os.W_OK):
-            return beside
-    return Path.home() / "napari-patchwise"
+    beside = _beside(layer)
+    return beside if beside and os.access(beside, os.W_OK) else Path.home() / "napari-patchwise"
 
 
 def file_stem(name: str) -> str:

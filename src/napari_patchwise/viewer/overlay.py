@@ -45,8 +45,9 @@ def show_overlay(
         del LINEAGE[layer]  # tells listeners that the user did not remove it
         viewer.layers.remove(layer)
         between()
-    for job, region, data, look in patches:
-        viewer.add_layer(derived_layer(job, data, region, role, name=f"{job.name} {role}", **look))
+    for job, region, data, own in patches:
+        look: dict[str, Any] = {"name": f"{job.name} {role}"} | own
+        viewer.add_layer(derived_layer(job, data, region, role, **look))
         between()
     viewer.layers.selection = selected
 

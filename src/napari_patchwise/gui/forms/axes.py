@@ -10,13 +10,14 @@ from qtpy.QtWidgets import QFormLayout, QLabel, QLineEdit
 
 from napari_patchwise.gui.controls import Note, NumberEdit, choice, row, set_tip
 from napari_patchwise.gui.forms.layer_choice import LayerChoice
+from napari_patchwise.io import Stack
 from napari_patchwise.io.batch.recipes import axes_for
 from napari_patchwise.methods import Method
 from napari_patchwise.pipeline.axes import MOST_Q_CHANNELS, Layout, method_takes, span_within
 from napari_patchwise.pipeline.fitted import Recipe
 from napari_patchwise.viewer.calibration import find_axes, has_scale, read_layer
-from napari_patchwise.viewer.export import spanned_in_words
 from napari_patchwise.viewer.job import Job
+from napari_patchwise.viewer.paragraph import spanned_in_words
 
 _SPANS = {
     "YX": "Plane by plane",
@@ -62,8 +63,10 @@ class AxesForm(QObject):
             "What a pixel may draw on. Depth, time and joined channels remove more noise; "
             "plane by plane never mixes planes or frames."
         )
-        self.voxel = {axis: NumberEdit(f"Voxel size along {axis}", axis) for axis in "ZYX"}
-        self._voxel_label, self._voxel_row = QLabel(), row(*self.voxel.values())
+        self.voxel = {axis: NumberEdit(f"Voxel size along {axis}") for axis in "ZYX"}
+        self._sides = {axis: row(QLabel(axis), edit) for axis, edit in self.voxel.items()}
+        self._voxel_label, self._voxel_row = QLabel(), row(*self._sides.values())
+        self._voxel_row.setStyleSheet("QLabel { padding: 0 }")
         set_tip(self._voxel_row, "Along Z, Y and X. 3D patches follow it, and saved files keep it.")
         layout.addRow("Axes", self.letters)
         layout.addRow(self.hint)
@@ -77,17 +80,20 @@ class AxesForm(QObject):
             edit.textChanged.connect(self._voxel_changed)
         self._read_layer()
 
-    def job(self, layer: Image, method: Method, **options: Any) -> Job:
-        """The job for a layer. One of another shape than the chosen keeps its own axes."""
+    def stack_of(self, layer: Image) -> Stack:
+        """A layer as the form describes it. One of another shape than the chosen keeps its axes."""
         chosen = self._choice.layer
-        if chosen is not None and layer.data.shape == chosen.data.shape:
-            stack = read_layer(layer, Layout.of(layer.data.shape, self.letters.text()).axes)
-            if not has_scale(layer):
-                sizes = {axis: self.voxel[axis].value() for axis in stack.axes if axis in "ZYX"}
-                typed = {axis: size for axis, size in sizes.items() if size is not None}
-                stack = replace(stack, spacing=typed, unit=stack.unit or ("µm" if typed else None))
-        else:
-            stack = read_layer(layer)
+        if chosen is None or layer.data.shape != chosen.data.shape:
+            return read_layer(layer)
+        stack = read_layer(layer, Layout.of(layer.data.shape, self.letters.text()).axes)
+        if has_scale(layer):
+            return stack
+        sizes = {axis: self.voxel[axis].value() for axis in stack.axes if axis in "ZYX"}
+        typed = {axis: size for axis, size in sizes.items() if size is not None}
+        return replace(stack, spacing=typed, unit=stack.unit or ("µm" if typed else None))
+
+    def job(self, layer: Image, method: Method, **options: Any) -> Job:
+        stack = self.stack_of(layer)
         span = span_within(self.span.currentData() or "YX", stack.axes)
         return Job.of(layer, stack, method, self._recipe_spacing, span=span, **options)
 
@@ -171,7 +177,7 @@ class AxesForm(QObject):
         unit = stack.unit or ("relative" if has_scale(layer) else "µm")
         self._voxel_label.setText(f"Voxel ({unit})")
         for axis, edit in self.voxel.items():
-            edit.setVisible(axis in axes)
+            self._sides[axis].setVisible(axis in axes)
             edit.setReadOnly(has_scale(layer))
             if not edit.text() or has_scale(layer):
                 edit.set_value(stack.spacing.get(axis), digits=4)

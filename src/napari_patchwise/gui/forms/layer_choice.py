@@ -1,12 +1,12 @@
-"""A drop-down list of the viewer's images."""
+"""A drop-down list of the viewer's images, or of its layers of other kinds."""
 
 from napari.components import ViewerModel
-from napari.layers import Image
+from napari.layers import Image, Labels
 from qtpy.QtCore import QSignalBlocker, Signal
 from qtpy.QtWidgets import QComboBox, QSizePolicy
 
 from napari_patchwise.gui.controls import set_tip
-from napari_patchwise.viewer.lineage import LINEAGE, layers_with_role
+from napari_patchwise.viewer.lineage import LINEAGE, PASSING, layers_with_role
 
 
 class LayerChoice(QComboBox):
@@ -14,10 +14,16 @@ class LayerChoice(QComboBox):
 
     changed = Signal()
 
-    def __init__(self, viewer: ViewerModel, tip: str, none: str | None = None) -> None:
+    def __init__(
+        self,
+        viewer: ViewerModel,
+        tip: str,
+        none: str | None = None,
+        kinds: tuple[type, ...] = (Image,),
+    ) -> None:
         """`none` labels a first entry that chooses no layer."""
         super().__init__()
-        self._viewer, self._none = viewer, none
+        self._viewer, self._none, self._kinds = viewer, none, kinds
         self._layers: list[Image | None] = []
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         set_tip(self, tip)
@@ -36,10 +42,11 @@ class LayerChoice(QComboBox):
         self.setCurrentIndex(self._layers.index(layer))
 
     def _list_layers(self) -> None:
-        chosen, passing = self.layer, layers_with_role(self._viewer, "preview", "kernel")
+        chosen, passing = self.layer, layers_with_role(self._viewer, *PASSING)
         self._layers = [None] if self._none else []
         for layer in reversed(self._viewer.layers):
-            if isinstance(layer, Image) and layer not in passing:
+            is_map = isinstance(layer, Labels) and layer in LINEAGE
+            if isinstance(layer, self._kinds) and layer not in passing and not is_map:
                 self._layers.append(layer)
         # A result is seldom what is to be denoised.
         defaults = (index for index, each in enumerate(self._layers) if each not in LINEAGE)

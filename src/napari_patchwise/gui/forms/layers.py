@@ -20,7 +20,7 @@ class LayersForm(QObject):
 
     def __init__(self, viewer: ViewerModel, layout: QFormLayout) -> None:
         super().__init__(layout)
-        self._viewer, self._layout = viewer, layout
+        self.viewer, self._layout = viewer, layout
         self._group: list[Image] = []
         self.choice = LayerChoice(viewer, "The image to denoise. It is never changed.")
         self.together = QCheckBox()
@@ -48,7 +48,7 @@ class LayersForm(QObject):
         return self._group if self.together.isChecked() and self._group else [self.chosen()]
 
     def _follow_selection(self) -> None:
-        layers = self._viewer.layers
+        layers = self.viewer.layers
         selected = [each for each in layers if each in layers.selection]
         selected = [each for each in selected if isinstance(each, Image) and each not in LINEAGE]
         if selected:
@@ -57,7 +57,7 @@ class LayersForm(QObject):
                 self.choice.layer = selected[-1]
 
     def _drop_removed(self) -> None:
-        self._set_group([layer for layer in self._group if layer in self._viewer.layers])
+        self._set_group([layer for layer in self._group if layer in self.viewer.layers])
 
     def _leave_group(self) -> None:
         if self.choice.layer not in self._group:

@@ -61,7 +61,12 @@ class EvidencePanel(Panel):
         denoised = None
         for layer in layers_with_role(self.viewer, "image"):
             made = LINEAGE[layer]
-            if made.fitted is job.known_fit and isinstance(layer.data, np.ndarray):
+            is_current = (
+                made.fitted
+                and made.fitted.is_from(job.known_fit)
+                and made.fitted.recipe.strength == job.recipe.strength
+            )
+            if is_current and isinstance(layer.data, np.ndarray):
                 region, denoised = made.region, layer.data
 
         def divide(progress: Progress) -> Floats:

@@ -1,25 +1,22 @@
-"""All methods on the part in view, side by side."""
+"""All methods on the part in view: in the viewer, and scored."""
 
 from functools import partial
 
 from napari.utils.events import Event
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
-from napari_patchwise.core.arrays import Floats
-from napari_patchwise.core.progress import Progress
 from napari_patchwise.diagnostics.aggregate import Aggregate
-from napari_patchwise.figures import gallery_figure
 from napari_patchwise.gui.controls import button, form_layout, set_tip
 from napari_patchwise.gui.forms.layer_choice import LayerChoice
 from napari_patchwise.gui.forms.setup import Adopt, Setup
 from napari_patchwise.gui.runner import Runner
-from napari_patchwise.gui.tabs.picture import Picture
+from napari_patchwise.gui.tabs.side_by_side import SideBySide
 from napari_patchwise.methods import METHODS
-from napari_patchwise.viewer.calibration import full_resolution
 from napari_patchwise.viewer.geometry import visible_region
-from napari_patchwise.viewer.inspection import MAX_SIDE, Score, as_plane, combine, compare
+from napari_patchwise.viewer.inspection import MAX_SIDE, Score, combine, compare
 from napari_patchwise.viewer.job import Job
 from napari_patchwise.viewer.layers import add_aggregate
+from napari_patchwise.viewer.origin import full_resolution
 
 _COMPACT = "QLabel { padding: 0 } QPushButton { padding: 2px 3px }"
 _COLUMNS = {
@@ -30,6 +27,7 @@ _COLUMNS = {
     "PSNR": "In dB, with the reference's range in this view as the peak.",
     "SSIM": "Structural similarity to the reference; 1 is the best.",
 }
+_UNITS = {"Time": "s", "Error": "counts", "PSNR": "dB"}
 
 
 class ComparePanel(QWidget):
@@ -43,7 +41,7 @@ class ComparePanel(QWidget):
             setup.viewer, "A low-noise image in the same units, for PSNR and SSIM.", none="None"
         )
         self.compare_button = button(
-            "Compare the methods on this view",
+            "Score the methods on this view",
             "This method runs as it is set, and the others at their defaults.",
             partial(runner.attempt, self._compare),
         )
@@ -53,10 +51,11 @@ class ComparePanel(QWidget):
             "Covers what Run on says; of a large layer, the view.",
             partial(runner.attempt, self._aggregate),
         )
-        self.table, self.picture = QWidget(), Picture(setup.viewer)
+        self.table, self.in_viewer = QWidget(), SideBySide(setup, self.reference)
         self._rows = form_layout(self)
+        self._rows.addRow(self.in_viewer)
         self._rows.addRow("Reference", self.reference)
-        for control in (self.compare_button, self.table, self.aggregate_button, self.picture):
+        for control in (self.compare_button, self.table, self.aggregate_button):
             self._rows.addRow(control)
         setup.viewer.layers.events.removed.connect(self._layer_removed)
 
@@ -70,31 +69,20 @@ class ComparePanel(QWidget):
         job, reference = jobs[0], None if truth is None else full_resolution(truth)
         region = visible_region(self._setup.viewer, job.layer, MAX_SIDE)
 
-        def score(progress: Progress) -> tuple[list[Score], dict[str, Floats]]:
-            scores = compare(jobs, region, reference, progress)
-            images = {"Raw": job.stack.data[region]}
-            images |= {each.job.recipe.method.title: each.image for each in scores}
-            if reference is not None:
-                images["Reference"] = reference[region]
-            return scores, {title: as_plane(job, image) for title, image in images.items()}
-
-        def show(found: tuple[list[Score], dict[str, Floats]]) -> str:
-            self.scores, planes = found
-            draw = partial(gallery_figure, planes, job.layer.contrast_limits)
-            self.picture.show_figure(draw, partial(draw, columns=4))
+        def show(scores: list[Score]) -> str:
+            self.scores = scores
             self._tabulate()
             best = self.scores[0]
             return (
                 f"{best.job.recipe.method.title} has the least estimated error here. "
-                f"The raw image's is {best.error.raw_mse**0.5:.3g}."
+                f"The raw image's is {best.error.raw_mse**0.5:.3g} counts."
             )
 
-        self._runner.start(score, show, [job.layer])
+        self._runner.start(partial(compare, jobs, region, reference), show, [job.layer])
 
     def _layer_removed(self, event: Event) -> None:
         if self.scores and self.scores[0].job.layer is event.value:
             self.scores = []
-            self.picture.show_figure(None)
             self._tabulate()
 
     def _tabulate(self) -> None:
@@ -109,7 +97,7 @@ class ComparePanel(QWidget):
             for column, (heading, text) in enumerate(cells.items()):
                 grid.addWidget(QLabel(text), index, column)
                 if index == 1:
-                    label = QLabel(f"<b>{heading}</b>")
+                    label = QLabel(f"<b>{heading}</b><br>{_UNITS.get(heading, '')}")
                     set_tip(label, _COLUMNS[heading])
                     grid.addWidget(label, 0, column)
             adopt = partial(self._adopt, score.job.recipe, score.job.layer)

@@ -13,9 +13,10 @@ from napari_patchwise.gui.tabs.clicks import ClickPanel
 from napari_patchwise.gui.tabs.picture import Picture
 from napari_patchwise.pipeline.fitted import Fitted
 from napari_patchwise.pipeline.mixture_view import MixtureView
-from napari_patchwise.viewer.calibration import full_resolution
 from napari_patchwise.viewer.geometry import current_plane, pixel_at
+from napari_patchwise.viewer.label_look import colour_groups
 from napari_patchwise.viewer.lineage import LINEAGE, layers_with_role
+from napari_patchwise.viewer.origin import full_resolution
 
 
 class GroupsPanel(ClickPanel):
@@ -28,8 +29,10 @@ class GroupsPanel(ClickPanel):
         self._shown: tuple[Fitted, int] | None = None
         self._followed: object = None
         self._mixture: MixtureView
-        self.group = choice("The cluster layer shows where each group lies.")
-        self.group.currentIndexChanged.connect(self._show_group)
+        self.group = choice(
+            "The picked group is yellow in the cluster layer. Alike groups have alike colours."
+        )
+        self.group.currentIndexChanged.connect(self._pick_from_list)
         self.picture, self.learning = Picture(self.viewer), Picture(self.viewer)
         self.rows.addWidget(Note("Pick a group, or click it in the image or the cluster layer."))
         self.stack_up(self.group, self.picture, self.learning)
@@ -47,6 +50,8 @@ class GroupsPanel(ClickPanel):
     def stop(self) -> None:
         super().stop()
         self._followed = None
+        for layer in self._cluster_layers():
+            colour_groups(layer, self._mixture)
 
     def pick(self, position: tuple[float, ...]) -> None:
         chosen = self.viewer.layers.selection
@@ -74,7 +79,8 @@ class GroupsPanel(ClickPanel):
             self.start(object(), find, lambda found: self._browse(*found))
 
     def _browse(self, fitted: Fitted, channel: int, cluster: int | None = None) -> None:
-        if (fitted, channel) != self._shown:
+        is_picked = bool(cluster)
+        if not (self._shown and fitted.is_from(self._shown[0]) and channel == self._shown[1]):
             self._mixture = mixture = fitted.mixture(channel)
             self._shown = fitted, channel
             groups = enumerate(zip(mixture.shares, mixture.dimensions, strict=True), 1)
@@ -87,11 +93,28 @@ class GroupsPanel(ClickPanel):
         if cluster:
             with QSignalBlocker(self.group):
                 self.group.setCurrentIndex(cluster - 1)
-            self._show_group()
+            self._show_group(is_picked)
 
-    def _show_group(self) -> None:
+    def _pick_from_list(self) -> None:
+        self._show_group(is_picked=True)
+
+    def _show_group(self, is_picked: bool) -> None:
         cluster = self.group.currentIndex() + 1
         self.picture.show_figure(partial(group_figure, self._mixture, cluster))
-        for layer in layers_with_role(self.viewer, "cluster"):
-            if self._shown and LINEAGE[layer].fitted is self._shown[0]:
-                layer.selected_label = cluster
+        for layer in self._cluster_layers():
+            layer.selected_label = cluster
+            colour_groups(layer, self._mixture, cluster * is_picked)
+            layer.visible |= is_picked
+
+    def _cluster_layers(self) -> list[Labels]:
+        """Those that hold the groups which are shown."""
+        if not self._shown:
+            return []
+        fitted, channel = self._shown
+        made = ((own, LINEAGE[own]) for own in layers_with_role(self.viewer, "cluster"))
+        return [
+            layer
+            for layer, own in made
+            if fitted.is_from(own.fitted)
+            and channel - own.channel in range(own.layout.channel_count)
+        ]

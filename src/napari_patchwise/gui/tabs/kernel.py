@@ -3,9 +3,10 @@
 from functools import partial
 
 import numpy as np
+from napari.utils.colormaps import Colormap
 from qtpy.QtGui import QHideEvent
 
-from napari_patchwise.figures import kernel_colours, kernel_figure
+from napari_patchwise.figures.methods import kernel_colours, kernel_figure
 from napari_patchwise.gui.controls import Note
 from napari_patchwise.gui.forms.setup import Setup
 from napari_patchwise.gui.tabs.clicks import ClickPanel
@@ -48,15 +49,22 @@ class KernelPanel(ClickPanel):
         show_overlay(self.viewer, "kernel", [])
 
     def _show_kernel(self, job: Job, pixel: tuple[int, ...], kernel: LocalKernel) -> None:
+        from matplotlib import colormaps  # slow to import
+
         weights = kernel.weights[..., 0] if job.layer.rgb else kernel.weights
         own = weights[tuple(i - span.start for i, span in zip(pixel, kernel.region, strict=False))]
-        self.words.say(
-            f"Pixel {pixel} keeps {own:.0%} for its own patch. The weights average the noise "
-            f"as {1 / np.square(weights).sum():.3g} equal ones would."
-        )
+        equals = 1 / np.square(weights).sum()
+        words = f"This pixel's estimate is as quiet as a mean of {equals:.3g} patches."
+        if weights.min() < 0:
+            words += (
+                " Red patches are added and blue ones subtracted, to follow a slope or an edge."
+            )
+        role = f"gives {own:.0%} of it" if own >= 0 else "is among those subtracted"
+        self.words.say(f"{words} Its own patch, at {pixel}, {role}.")
         self.picture.show_figure(partial(kernel_figure, job.stack.data, kernel, job.stack.axes))
         colours, limits = kernel_colours(kernel)
-        look = {"rgb": False, "colormap": colours, "contrast_limits": limits, "opacity": 0.8}
+        colormap = Colormap(colormaps[colours](np.linspace(0, 1, 256)), name=f"{colours} weights")
+        look = {"rgb": False, "colormap": colormap, "contrast_limits": limits, "opacity": 0.8}
         if self.viewer.layers[-1] not in layers_with_role(self.viewer, "kernel"):
             show_overlay(self.viewer, "kernel", [])  # a result or the preview would cover it
         show_overlay(self.viewer, "kernel", [Patch(job, kernel.region, weights, look)])

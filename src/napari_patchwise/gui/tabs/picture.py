@@ -12,11 +12,13 @@ from napari.utils.theme import get_theme
 from numpy.typing import NDArray
 from qtpy.QtCore import QSize, Qt, QTimer
 from qtpy.QtGui import QImage, QMouseEvent, QPixmap, QResizeEvent, QScreen
-from qtpy.QtWidgets import QDialog, QFileDialog, QLabel, QSizePolicy, QVBoxLayout
+from qtpy.QtWidgets import QDialog, QLabel, QSizePolicy, QWidget
 
-from napari_patchwise.figures import recolour
-from napari_patchwise.gui.controls import button
-from napari_patchwise.gui.worker import Worker
+from napari_patchwise.core.archives import written_whole
+from napari_patchwise.figures.canvas import recolour
+from napari_patchwise.gui.controls import Note, button, dialog_layout
+from napari_patchwise.gui.dialogs import ask_to_save
+from napari_patchwise.gui.worker import Worker, attempt
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,7 +38,6 @@ class Picture(QLabel):
         super().__init__()
         self._viewer, self._enlarged = viewer, enlarged
         self._draw: Draw | None = None
-        self._draw_wide: Draw | None = None
         self.setTextFormat(Qt.TextFormat.PlainText)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         if not enlarged:
@@ -49,12 +50,9 @@ class Picture(QLabel):
         self._pause.timeout.connect(self._render)
         viewer.events.theme.connect(self._render)
 
-    def show_figure(self, draw: Draw | None, draw_wide: Draw | None = None) -> None:
-        """Show what `draw` returns, which is called again for each size and theme.
-
-        `draw_wide` is another arrangement, to fill the screen's width when enlarged.
-        """
-        self._draw, self._draw_wide = draw, draw_wide
+    def show_figure(self, draw: Draw | None) -> None:
+        """Show what `draw` returns, which is called again for each size and theme."""
+        self._draw = draw
         self._render()
 
     def resizeEvent(self, event: QResizeEvent | None) -> None:
@@ -63,7 +61,7 @@ class Picture(QLabel):
 
     def mouseReleaseEvent(self, event: QMouseEvent | None) -> None:
         if self._draw and not self._enlarged:
-            self._enlarge()
+            open_enlarged(self, self._viewer, self._draw)
 
     def _render(self) -> None:
         if self._draw is None:
@@ -71,14 +69,11 @@ class Picture(QLabel):
             self.clear()
             return
         colour = get_theme(self._viewer.theme).text.as_hex()
-        tallest = self._screen_size().height() * (0.8 if self._enlarged else 2)  # tabs scroll
+        tallest = _screen_size(self).height() * (0.8 if self._enlarged else 2)  # tabs scroll
         size = self.width(), round(tallest)
         zoom = _ENLARGEMENT if self._enlarged else 1
         work = partial(_pixels, self._draw, colour, size, zoom, self.devicePixelRatioF())
         self.worker.start(lambda _: work(), self._show_pixels)
-
-    def _screen_size(self) -> QSize:
-        return cast(QScreen, self.screen()).availableSize()
 
     def _show_pixels(self, rgba: NDArray[np.uint8]) -> None:
         height, width = rgba.shape[:2]
@@ -87,23 +82,34 @@ class Picture(QLabel):
         image.setDevicePixelRatio(self.devicePixelRatioF())
         self.setPixmap(QPixmap.fromImage(image))
 
-    def _enlarge(self) -> None:
-        dialog = QDialog(self)
-        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        dialog.setWindowTitle("Patchwise")
-        picture = Picture(self._viewer, enlarged=True)
-        picture.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        rows = QVBoxLayout(dialog)
-        rows.addWidget(picture)
-        rows.addWidget(button("Save…", "Save for print, in black on white.", picture._save))
-        dialog.resize(round(self._screen_size().width() * (0.9 if self._draw_wide else 0.5)), 100)
-        dialog.show()
-        picture.show_figure(self._draw_wide or self._draw)
+    def save(self) -> None:
+        if path := ask_to_save(
+            self, self._viewer, "Save the figure", "figure", ".pdf", ".svg", ".png"
+        ):
+            assert self._draw
+            self.worker.start(partial(_save, self._draw, path), lambda _: self._render())
 
-    def _save(self) -> None:
-        path, _ = QFileDialog.getSaveFileName(self, "Save", "figure.pdf", "*.pdf *.svg *.png")
-        if path and self._draw:
-            self.worker.start(partial(_save, self._draw, Path(path)), lambda _: self._render())
+
+def open_enlarged(parent: QWidget, viewer: ViewerModel, draw: Draw, is_wide: bool = False) -> None:
+    """Show a figure in a window of its own, from where it can be saved."""
+    dialog = QDialog(parent)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    picture, note = Picture(viewer, enlarged=True), Note()
+    picture.setAlignment(Qt.AlignmentFlag.AlignCenter)
+    screen, shares = _screen_size(parent), (0.9, 0.7) if is_wide else (0.5, 0.9)
+    size = np.multiply((screen.width(), screen.height()), shares).astype(int)
+    rows = dialog_layout(dialog, "Patchwise", *size.tolist())
+    save = button(
+        "Save…", "Save for print, in black on white.", partial(attempt, picture.save, note)
+    )
+    for control in (picture, note, save):
+        rows.addRow(control)
+    dialog.show()
+    picture.show_figure(draw)
+
+
+def _screen_size(control: QWidget) -> QSize:
+    return cast(QScreen, control.screen()).availableSize()
 
 
 def _pixels(
@@ -121,5 +127,5 @@ def _pixels(
 
 
 def _save(draw: Draw, path: Path, _: object) -> None:
-    with _one_at_a_time:
-        draw().savefig(path, dpi=300)
+    with _one_at_a_time, written_whole(path, overwrite=True) as file:  # the dialog has asked
+        draw().savefig(file, dpi=300)
