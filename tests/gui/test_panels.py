@@ -85,6 +85,7 @@ def test_compare_then_aggregate_then_adopt(viewer, open_tab, settle):
     widget = open_widget(viewer, pw.NLMeans)
     widget.setup.settings.set_method(pw.NLMeans(temperature=3000))
     panel = open_tab(widget, "Compare")
+    viewer.reset_view()  # the dock has narrowed the canvas
     panel.reference.layer = reference
     panel.compare_button.click()
     settle(widget)
@@ -147,8 +148,14 @@ def test_groups_are_picked_from_the_list_the_image_or_the_cluster_layer(
             assert panel.group.currentText().startswith(f"Group {clusters.data[pixel]}:")
             assert panel.group.currentText().endswith(f"dimension {dimensions.data[pixel]}")
             assert clusters.selected_label == clusters.data[pixel]
+            opacities = clusters.colormap.map(np.unique(clusters.data[1]))[:, 3]
+            assert (opacities == 1).tolist() == [
+                own == clusters.data[pixel] for own in np.unique(clusters.data[1])
+            ]
 
     assert_clicks_show_their_group()
+    assert clusters.visible
+    clusters.visible = False
     widget.setup.settings.set_method(pw.HDMI(groups=2))
     settle(widget)
     before = panel.picture.pixmap().toImage()

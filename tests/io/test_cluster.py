@@ -6,7 +6,7 @@ import dask.array as da
 import numpy as np
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
 from small_stacks import MIXTURE, QUICK, ramp, same
 
 import napari_patchwise as pw
@@ -115,3 +115,13 @@ def test_a_worker_killed_mid_run_changes_nothing(tmp_path, client, volume):
     np.testing.assert_allclose(parts["image"].data, expected, atol=1e-3)
     assert not list(tmp_path.rglob("*.partial"))
     client.wait_for_workers(2)
+
+
+def test_small_files_go_whole_to_every_worker(tmp_path, client):
+    for seed in range(6):
+        io.write_image(tmp_path / f"raw/{seed}.tif", io.Stack(ramp((40, 50), seed), "YX"))
+    with get_task_stream(client) as tasks:
+        outcomes = io.denoise_files(pw.Recipe(method=QUICK), tmp_path / "raw", tmp_path / "out")
+    whole = [task["worker"] for task in tasks.data if "write_alone" in task["key"]]
+    assert (len(whole), len(set(whole))) == (6, 2)
+    same(io.open_image(outcomes[4].output).data, pw.denoise(ramp((40, 50), 4), QUICK).image)

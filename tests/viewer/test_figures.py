@@ -62,3 +62,24 @@ def test_every_group_can_be_drawn(noisy_step, axes, shape):
     plots = drawn(figures.learning_figure(mixture))
     np.testing.assert_array_equal(plots["em"].lines[0].get_ydata(), mixture.log_likelihoods)
     assert len(plots["bic"].lines[0].get_xdata()) == len(mixture.bic_curve)
+
+
+def test_alike_groups_get_alike_colours():
+    levels = np.repeat([100, 110, 900, 910], 24)
+    image = np.random.default_rng(0).normal(levels, 5, (96, 96))
+    mixture = pw.fit(image, pw.HDMI(patch_size=4, groups=8), noise=5).mixture()
+    means = np.array([mixture.mean_patch(group + 1).mean() for group in range(len(mixture.shares))])
+    flat = np.abs(means - 505) > 380
+    is_bright, colours = means[flat] > 500, mixture.colours[flat]
+    apart = np.linalg.norm(colours[:, None] - colours, axis=-1)
+    is_alike = is_bright[:, None] == is_bright
+    assert apart[is_alike].max() < apart[~is_alike].min()
+
+
+def test_the_scale_bar_has_the_length_that_it_says(noisy_step):
+    raw = noisy_step(60, 90)
+    plot = figures.paper_figure(raw, raw / 2, pixel_size=0.1, inset=(20, 30)).axes[0]
+    assert plot.texts[0].get_text() == "2 µm"
+    assert np.ptp(plot.lines[0].get_xdata()) == pytest.approx(20 / 90)
+    whole, inset = (own.images[0].get_array() for own in (plot, *plot.child_axes))
+    np.testing.assert_array_equal(inset, whole[16:24, 26:34])

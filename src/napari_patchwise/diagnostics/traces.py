@@ -99,10 +99,11 @@ class Traces:
 
         ratio, level = over_baseline(self.raw)
         variance = np.square(self.error)
-        # A median has π/2 times the variance of a mean, and the same covariance with each value.
         of_level = np.sum(variance, axis, where=chosen, keepdims=True) / count**2
-        of_level *= 1 if baseline else np.pi / 2
-        variance = variance * (1 - 2 * ratio * chosen / count) + ratio**2 * of_level
+        if baseline:  # its frames share their noise with F₀
+            variance = variance * (1 - 2 * ratio * chosen / count) + ratio**2 * of_level
+        else:  # a median has π/2 times the variance of a mean
+            variance = variance + ratio**2 * of_level * np.pi / 2
         denoised = None if self.denoised is None else over_baseline(self.denoised)[0] - 1
         error = np.sqrt(variance.clip(0)) / level
         return replace(self, raw=ratio - 1, error=error, denoised=denoised, is_relative=True)

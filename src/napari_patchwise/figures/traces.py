@@ -53,13 +53,13 @@ def traces_figure(traces: Traces, at: Mapping[str, int] | None = None) -> "Figur
     x = steps if is_named else places
     for region, name in enumerate(traces.regions[:MOST_PLOTTED]):
         raw, error = (own[region, *picks] for own in (traces.raw, traces.error))
-        style: dict[str, Any] = {"color": f"C{region}", "label": str(name)}
+        style: dict[str, Any] = {"color": f"C{region}"}
         if len(steps) <= _MOST_WITH_BARS:
             plot.errorbar(x, raw, error, fmt="o", markersize=2.5, linewidth=0.8, **style)
         else:
             plot.fill_between(x, raw - error, raw + error, alpha=0.4, linewidth=0, **style)
         line = raw if traces.denoised is None else traces.denoised[region, *picks]
-        plot.plot(x, line, color=style["color"], linewidth=0.8)
+        plot.plot(x, line, linewidth=0.8, label=str(name), **style)
     if is_named and len(steps) <= MOST_PLOTTED:
         plot.set_xticks(steps, places, parse_math=False)
     elif places is steps:

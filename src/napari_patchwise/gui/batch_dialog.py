@@ -48,6 +48,7 @@ _OPTIONS = {
 }
 _HEADER = ("File", "State", "Output", "Noise σ", "Verdict")
 _STEPS, _WIDTH, _HEIGHT = 1000, 900, 600
+_LETTERS_OF_A_STATE = 14
 _PAUSE_MILLISECONDS = 250
 
 
@@ -247,6 +248,9 @@ class BatchDialog(QDialog):
             return "error" if worst.status == "failed" else None
 
         self.table.show_rows(_HEADER, len(listed), cells, tone)
+        for column in map(_HEADER.index, ("State", "Noise σ")):  # they fill up later
+            least = _LETTERS_OF_A_STATE * self.fontMetrics().averageCharWidth()
+            self.table.setColumnWidth(column, max(self.table.columnWidth(column), least))
 
     def _show_progress(self, fraction: float, stage: str) -> None:
         self.bar.setValue(round(fraction * _STEPS))

@@ -78,6 +78,8 @@ class DenoiseWidget(QWidget):
         for busier in (runner.started, self.preview.switch.clicked):
             busier.connect(comparison.in_viewer.switch_off)
         runner.cancel_button.clicked.connect(self._stop_panels)
+        if isinstance(self.viewer, Viewer):
+            self.viewer.layers.events.removing.connect(self._select_canvas)
 
     def adopt(self, recipe: Recipe, layer: Image | None) -> None:
         """Go on with a recipe on a layer, in the widget of the recipe's method."""
@@ -103,6 +105,13 @@ class DenoiseWidget(QWidget):
         window = dock and dock.parentWidget()
         if window and not window.isVisible():
             self._stop_everything()
+
+    def _select_canvas(self) -> None:
+        """napari sends a removed layer's OpenGL commands to whichever context is current.
+
+        After a paint that is Qt's own, and removing two layers in a row then crashes napari.
+        """
+        self.viewer.window._qt_viewer.canvas.native.makeCurrent()
 
     def _stop_panels(self) -> None:
         for panel in self.findChildren(Panel):

@@ -108,7 +108,9 @@ class MeasurePanel(Panel):
             self._show(self._measured)
             return
         regions, pixels = regions_of(self.viewer, drawn, jobs[0]), [*map(full_resolution, results)]
-        self._measured = None
+        self._measured, layers = None, self.viewer.layers
+        if any(layers.index(own) > layers.index(drawn) for own in results):  # they would hide it
+            layers.move(layers.index(drawn), len(layers))
         self.start(key, partial(measure_layers, jobs, stack, pixels, regions, along), self._show)
 
     def _offer(self, letters: list[str]) -> str:

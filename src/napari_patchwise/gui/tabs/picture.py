@@ -96,7 +96,7 @@ def open_enlarged(parent: QWidget, viewer: ViewerModel, draw: Draw, is_wide: boo
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     picture, note = Picture(viewer, enlarged=True), Note()
     picture.setAlignment(Qt.AlignmentFlag.AlignCenter)
-    screen, shares = _screen_size(parent), (0.9, 0.7) if is_wide else (0.5, 0.9)
+    screen, shares = _screen_size(parent), (0.9, 0.62) if is_wide else (0.5, 0.9)
     size = np.multiply((screen.width(), screen.height()), shares).astype(int)
     rows = dialog_layout(dialog, "Patchwise", *size.tolist())
     save = button(

@@ -137,10 +137,12 @@ class SideBySide(Panel):
         return jobs if kind is self.setup.method_type else [job.with_method(kind()) for job in jobs]
 
     def _draw(self) -> None:
-        if self._shown and self.mode.currentText() == SPLIT:
-            self._comparison.split(*self._shown, self.line.value() / _LINE_STEPS)
-        elif self._shown:
-            self._comparison.grid(*self._shown)
+        shown, self._shown = self._shown, None  # timers fire between new layers, and must not draw
+        if shown and self.mode.currentText() == SPLIT:
+            self._comparison.split(*shown, self.line.value() / _LINE_STEPS)
+        elif shown:
+            self._comparison.grid(*shown)
+        self._shown = shown
 
     def _clear(self) -> None:
         self._shown = None
