@@ -103,7 +103,7 @@ def test_measure_shapes_then_labels(
     trace = raw[:, 1, labels.data[3] == 5].mean(axis=1)
     assert (rows[-1]["region"], rows[-1]["time (s)"], rows[-1]["channel name"]) == (
         "5",
-        "10",
+        "10.0",
         "actin",
     )
     assert float(rows[-1]["raw dF/F"]) == pytest.approx(trace[-1] / trace[:2].mean() - 1)

@@ -6,7 +6,7 @@ import napari
 import numpy as np
 import pytest
 from npe2 import PluginManifest
-from qtpy.QtWidgets import QScrollArea
+from qtpy.QtWidgets import QAbstractSpinBox, QScrollArea
 
 import napari_patchwise as pw
 from napari_patchwise.gui import launch, open_widget
@@ -37,6 +37,8 @@ def test_every_widget_runs_fits_a_small_screen_and_explains_its_settings(viewer,
             assert declared.description.split()[0] in field.widget.native.toolTip()
             expert = (declared.json_schema_extra or {}).get("expert", False)
             assert field.widget.native.isHidden() == expert
+            if isinstance(field.widget.native, QAbstractSpinBox) and declared.default is None:
+                assert field.widget.native.text() == "automatic"
         assert widget.runner.run_button.text() == "Run"
         denoised = run(widget)[0]
         assert denoised.name == f"cells {method.title}"

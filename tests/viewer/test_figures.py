@@ -4,8 +4,10 @@ import pytest
 import napari_patchwise as pw
 from napari_patchwise import figures
 from napari_patchwise.diagnostics.residual import examine
+from napari_patchwise.methods.hdmi.mixture import Mixture
 from napari_patchwise.pipeline.fitted import LocalKernel
 from napari_patchwise.pipeline.measure import measure_channels
+from napari_patchwise.pipeline.mixture_view import MixtureView
 
 LAYOUTS = {"YX": (48, 48), "ZYX": (6, 32, 32), "YXS": (48, 48, 3)}
 
@@ -65,15 +67,20 @@ def test_every_group_can_be_drawn(noisy_step, axes, shape):
 
 
 def test_alike_groups_get_alike_colours():
-    levels = np.repeat([100, 110, 900, 910], 24)
-    image = np.random.default_rng(0).normal(levels, 5, (96, 96))
-    mixture = pw.fit(image, pw.HDMI(patch_size=4, groups=8), noise=5).mixture()
-    means = np.array([mixture.mean_patch(group + 1).mean() for group in range(len(mixture.shares))])
-    flat = np.abs(means - 505) > 380
-    is_bright, colours = means[flat] > 500, mixture.colours[flat]
+    """Two flat dark groups, two flat bright ones, and a dark one that varies."""
+    mixture = Mixture(
+        shares=np.full(5, 0.2),
+        means=np.outer([0, 0.3, 40, 41, 0], np.ones(4)),
+        eigenvalues=np.array([[1, 1, 1, 1]] * 4 + [[900, 1, 1, 1]], float),
+        dimensions=np.array([0, 0, 0, 0, 1]),
+        bases=np.array([[0.5, -0.5, 0.5, -0.5]], np.float32),
+        whitening=np.eye(4),
+        sigma=1.0,
+    )
+    colours = MixtureView(None, mixture, (1, 2, 2)).colours
     apart = np.linalg.norm(colours[:, None] - colours, axis=-1)
-    is_alike = is_bright[:, None] == is_bright
-    assert apart[is_alike].max() < apart[~is_alike].min()
+    assert 3 * max(apart[0, 1], apart[2, 3]) < min(apart[0, 2], apart[0, 4], apart[2, 4])
+    assert colours[2].sum() > colours[0].sum()
 
 
 def test_the_scale_bar_has_the_length_that_it_says(noisy_step):

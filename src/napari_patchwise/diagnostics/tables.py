@@ -1,23 +1,34 @@
 """CSV that a spreadsheet shows as it was written."""
 
 import csv
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from io import StringIO
+from typing import Any
+
+import numpy as np
 
 _STARTS_A_FORMULA = tuple("=+-@\t\r")
 
 
-def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
-    """With the byte order mark by which Excel knows UTF-8. NaN is an empty cell."""
+def csv_pieces(header: Sequence[str], blocks: Iterable[Sequence[Any]]) -> Iterator[bytes]:
+    """A block has the columns of some rows: arrays of numbers, where NaN is empty, or lists."""
+    yield "\N{BYTE ORDER MARK}".encode() + _encoded([header])  # by which Excel knows UTF-8
+    for columns in blocks:
+        yield _encoded(zip(*map(_cells, columns), strict=True))
+
+
+def _encoded(rows: Iterable[Sequence[Any]]) -> bytes:
     text = StringIO()
-    table = csv.writer(text)
-    table.writerow(header)
-    table.writerows(map(_cell, row) for row in rows)
-    return text.getvalue().encode("utf-8-sig", "backslashreplace")
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode("utf-8", "backslashreplace")
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.9g}"
-    return f"'{value}" if isinstance(value, str) and value.startswith(_STARTS_A_FORMULA) else value
+def _cells(column: Any) -> list[Any]:
+    if not isinstance(column, np.ndarray):
+        return [
+            f"'{own}" if isinstance(own, str) and own.startswith(_STARTS_A_FORMULA) else own
+            for own in column
+        ]
+    if column.dtype.kind != "f":
+        return column.tolist()
+    return [f"{own:.9g}" if own == own else "" for own in column.tolist()]

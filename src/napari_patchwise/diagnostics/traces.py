@@ -3,15 +3,18 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_patchwise.core.archives import written_whole
 from napari_patchwise.core.arrays import Doubles
-from napari_patchwise.diagnostics.tables import csv_bytes
+from napari_patchwise.diagnostics.tables import csv_pieces
 
 AXIS_NAMES = {"T": "frame", "Z": "plane", "C": "channel", "S": "colour", "Q": "index"}
+_ROWS_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +119,7 @@ class Traces:
             "Z": (f"depth ({stack.unit})", stack.unit and stack.spacing.get("Z")),
         }
         scales: dict[str, tuple[str, Sequence[Any]]] = {
-            axis: (heading, (np.arange(lengths[axis]) * step).tolist())
+            axis: (heading, [float(f"{at * step:.9g}") for at in range(lengths[axis])])
             for axis, (heading, step) in steps.items()
             if step and axis in lengths
         }
@@ -126,7 +129,7 @@ class Traces:
 
     @property
     def header(self) -> list[str]:
-        """The headings of `row`."""
+        """The headings of `columns`."""
         places = []
         for axis in self.axes:
             places += [AXIS_NAMES[axis], *self.scales.get(axis, ())[:1]]
@@ -134,14 +137,21 @@ class Traces:
         values = [f"raw {kind}", "standard error", f"denoised {kind}"]
         return ["region", *places, "pixels", *values[: 2 + (self.denoised is not None)]]
 
-    def row(self, index: Sequence[int]) -> list[Any]:
-        """The values at one index of the arrays."""
-        places: list[Any] = []
-        for axis, at in zip(self.axes, index[1:], strict=True):
-            places += [at, self.scales[axis][1][at]] if axis in self.scales else [at]
+    @cached_property
+    def rows(self) -> NDArray[np.intp]:
+        """The flat indices at which a region has pixels."""
+        return np.flatnonzero(self.pixels)
+
+    def columns(self, rows: slice) -> list[Any]:
+        """Some rows of the table, as a column for each heading."""
+        index = regions, *others = np.unravel_index(self.rows[rows], self.raw.shape)
+        columns: list[Any] = [[self.regions[at] for at in regions.tolist()]]
+        for axis, steps in zip(self.axes, others, strict=True):
+            columns.append(steps)
+            if axis in self.scales:
+                columns.append([self.scales[axis][1][at] for at in steps.tolist()])
         arrays = (self.pixels, self.raw, self.error, self.denoised)
-        values = (own.item(*index) for own in arrays if own is not None)
-        return [self.regions[index[0]], *places, *values]
+        return columns + [own[index] for own in arrays if own is not None]
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write a CSV with a row for each region and index at which it has pixels.
@@ -158,6 +168,7 @@ class Traces:
         FileExistsError
             If the file exists and `overwrite` is false.
         """
-        with written_whole(path, overwrite) as partial:
-            rows = (self.row(index.tolist()) for index in np.argwhere(self.pixels))
-            partial.write_bytes(csv_bytes(self.header, rows))
+        starts = range(0, len(self.rows), _ROWS_AT_ONCE)
+        blocks = (self.columns(slice(start, start + _ROWS_AT_ONCE)) for start in starts)
+        with written_whole(path, overwrite) as partial, partial.open("wb") as file:
+            file.writelines(csv_pieces(self.header, blocks))

@@ -45,6 +45,10 @@ class ChannelsForm(QObject):
         stacks = {layer: self._axes.stack_of(layer) for layer in self._layers.layers()}
         for preview in layers_with_role(viewer, "preview")[:1]:
             viewer.layers.remove(preview)  # which switches it off
+        layer = self._layers.chosen()
+        steps = dict(zip(stacks[layer].axes, viewer.dims.current_step[-layer.ndim :], strict=False))
         shown = [show_channels(viewer, *pair, keep_painting) for pair in stacks.items()]
         viewer.layers.selection = [layer for channels in shown for layer in channels]
+        for axis, label in enumerate(viewer.dims.axis_labels):  # the same plane, in the new units
+            viewer.dims.set_current_step(axis, steps.get(label, viewer.dims.current_step[axis]))
         viewer.reset_view()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from magicgui.widgets import create_widget
 from pydantic import BaseModel
-from qtpy.QtWidgets import QSizePolicy
+from qtpy.QtWidgets import QSizePolicy, QSpinBox
 
 from napari_patchwise.gui.controls import set_tip, typed_number
 
@@ -19,6 +19,18 @@ class Field(NamedTuple):
     read: Callable[[], Any]
     write: Callable[[Any], None]
     is_expert: bool
+
+
+class _SpinBox(QSpinBox):
+    """In place of magicgui's, which shows a number where "automatic" should stand."""
+
+    def __init__(self, label: str) -> None:
+        super().__init__()
+        self.label, self.changed = label, self.valueChanged
+
+    @property
+    def native(self) -> QSpinBox:
+        return self
 
 
 def fields_of(model: type[BaseModel]) -> dict[str, Field]:
@@ -35,7 +47,7 @@ def fields_of(model: type[BaseModel]) -> dict[str, Field]:
 
 def _widget(label: str, declared: dict[str, Any]) -> tuple[Any, Callable[[], Any], Any]:
     kinds = declared.get("anyOf", [declared])
-    kind, blank = kinds[0], object()
+    kind = kinds[0]
     unset = declared.get("none", "automatic") if kinds[-1].get("type") == "null" else ""
     widget: Any
     if "enum" in kind:
@@ -50,9 +62,15 @@ def _widget(label: str, declared: dict[str, Any]) -> tuple[Any, Callable[[], Any
         # One step below the range stands for "not set".
         lowest = kind.get("minimum", kind.get("exclusiveMinimum", -1) + 1) - step * bool(unset)
         highest = min(kind.get("maximum", LARGEST_INTEGER), LARGEST_INTEGER)
-        bounds = {"min": lowest, "max": highest, "step": step}
-        widget, blank = create_widget(lowest, label=label, options=bounds), lowest
-        widget.native.setSpecialValueText(unset)
+        box = _SpinBox(label)
+        box.setRange(lowest, highest)
+        box.setSingleStep(step)
+        box.setSpecialValueText(unset)
+        return (
+            box,
+            lambda: None if unset and box.value() == lowest else box.value(),
+            lambda value: box.setValue(lowest if value is None else value),
+        )
     else:  # a spin box would round or cap a float
         widget = create_widget("", label=label)
         widget.native.setPlaceholderText(unset)
@@ -61,9 +79,4 @@ def _widget(label: str, declared: dict[str, Any]) -> tuple[Any, Callable[[], Any
             lambda: typed_number(widget.value, label) if kind["type"] == "number" else widget.value,
             lambda value: setattr(widget, "value", "" if value is None else f"{value:.15g}"),
         )
-    is_optional = bool(unset) and "enum" not in kind
-    return (
-        widget,
-        lambda: None if is_optional and widget.value == blank else widget.value,
-        lambda value: setattr(widget, "value", blank if is_optional and value is None else value),
-    )
+    return widget, lambda: widget.value, lambda value: setattr(widget, "value", value)

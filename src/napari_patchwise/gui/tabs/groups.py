@@ -1,5 +1,6 @@
 """A browser of the groups that HDMI learned."""
 
+from collections.abc import Callable
 from functools import partial
 
 from napari.layers import Labels
@@ -14,6 +15,7 @@ from napari_patchwise.gui.tabs.picture import Picture
 from napari_patchwise.pipeline.fitted import Fitted
 from napari_patchwise.pipeline.mixture_view import MixtureView
 from napari_patchwise.viewer.geometry import current_plane, pixel_at
+from napari_patchwise.viewer.job import Job
 from napari_patchwise.viewer.label_look import colour_groups
 from napari_patchwise.viewer.lineage import LINEAGE, layers_with_role
 from napari_patchwise.viewer.origin import full_resolution
@@ -39,13 +41,29 @@ class GroupsPanel(ClickPanel):
 
     def compute(self) -> None:
         job = self.setup.job()
+        if found := self._fit_before_splitting(job):
+            self._follow((job.key, None), lambda _: found[0], found[1])
+            return
         if self.await_fits([job]):
             return
         plane = current_plane(self.viewer, job.layer)
         channel = job.layout.channel_of([span.start for span in plane])
-        if (job.key, channel) != self._followed:  # else a pan would undo a click
-            self._followed = job.key, channel
-            self.start(self._followed, job.fit, lambda fitted: self._browse(fitted, channel))
+        self._follow((job.key, channel), job.fit, channel)
+
+    def _fit_before_splitting(self, job: Job) -> tuple[Fitted, int] | None:
+        """The fit and the channel of a cluster layer that was made of all channels at once."""
+        for layer in layers_with_role(self.viewer, "cluster"):
+            made = LINEAGE[layer]
+            if made.source() is job.layer and (fitted := made.fitted):
+                was_split = fitted.recipe.axes != made.stack.axes
+                if was_split and fitted.recipe.method == job.recipe.method:
+                    return fitted, made.channel
+        return None
+
+    def _follow(self, key: object, fit: Callable[[Progress], Fitted], channel: int) -> None:
+        if key != self._followed:  # else a pan would undo a click
+            self._followed = key
+            self.start(key, fit, lambda fitted: self._browse(fitted, channel))
 
     def stop(self) -> None:
         super().stop()

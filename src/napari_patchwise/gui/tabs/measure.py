@@ -76,7 +76,7 @@ class MeasurePanel(Panel):
         self.table.setFixedHeight(6 * self.fontMetrics().height())
         tip = "A row for each region, frame, plane and channel."
         self.save_button = button("Save as CSV…", tip, partial(runner.attempt, self._save))
-        self.stack_up(self.picture, self.words, self.table, self.save_button)
+        self.stack_up(self.picture, self.words, self.save_button, self.table)
         self.channel.hide()
         self._relative.setEnabled(False)
         self.is_relative.toggled.connect(self._relative.setEnabled)
@@ -134,11 +134,10 @@ class MeasurePanel(Panel):
         self._plotted = traces, relative, at
         traces = self.traces = traces.relative(*relative) if relative else traces
         self.picture.show_figure(partial(traces_figure, traces, at) if traces.along else None)
-        filled, shape = np.flatnonzero(traces.pixels), traces.raw.shape
         self.table.show_rows(
             traces.header,
-            len(filled),
-            lambda row: traces.row([int(at) for at in np.unravel_index(filled[row], shape)]),
+            len(traces.rows),
+            lambda row: [column[0] for column in traces.columns(slice(row, row + 1))],
         )
         words = "Raw means ± 1 standard error"
         words += (

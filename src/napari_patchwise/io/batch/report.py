@@ -10,7 +10,7 @@ from typing import Self
 
 from napari_patchwise.core.archives import written_whole
 from napari_patchwise.core.errors import Wording, in_python
-from napari_patchwise.diagnostics.tables import csv_bytes
+from napari_patchwise.diagnostics.tables import csv_pieces
 from napari_patchwise.io.batch.outcome import Outcome
 from napari_patchwise.io.batch.plan import names_one_file
 from napari_patchwise.io.batch.report_page import page_bytes
@@ -83,9 +83,10 @@ class Report:
         self.summary = f"{len(doubtful)} of {len(files)} images need a look."
         if not (self._is_wanted and any(row.status == "done" for row in self.rows)):
             return
-        columns = [own.name for own in fields(Row) if own.name != "thumbnail"]
-        cells = ([getattr(row, name) for name in columns] for row in self.rows)
-        contents = {"csv": csv_bytes(columns, cells), "html": page_bytes(self.rows, self.summary)}
+        header = [own.name for own in fields(Row) if own.name != "thumbnail"]
+        columns = [[getattr(row, name) for row in self.rows] for name in header]
+        table = b"".join(csv_pieces(header, [columns]))
+        contents = {"csv": table, "html": page_bytes(self.rows, self.summary)}
         for number in count(1):
             stem = REPORT + f"-{number}" * (number > 1)
             paths = {self._folder / f"{stem}.{kind}": own for kind, own in contents.items()}

@@ -60,7 +60,7 @@ def rows_of(outcome: Outcome, wording: Wording) -> list[Row]:
         replace(
             row,
             channel=name,
-            sigma=model.sigma,
+            sigma=float(f"{model.sigma:.4g}"),
             finding=evidence.finding,
             verdict=evidence.verdict,
             noise=model.describe(),
