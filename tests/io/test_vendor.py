@@ -62,7 +62,8 @@ class StandInND2:
         )
         self.experiment = [loop]
         volume = SimpleNamespace(axesCalibrated=(True, True, False))
-        channels = [SimpleNamespace(channel=SimpleNamespace(name=n), volume=volume) for n in "ab"]
+        described = [SimpleNamespace(name=n, color=nd2.structures.Color(255, 0, 9)) for n in "ab"]
+        channels = [SimpleNamespace(channel=own, volume=volume) for own in described]
         self.metadata = SimpleNamespace(channels=channels)
 
     def voxel_size(self):
@@ -84,6 +85,7 @@ def test_nd2_positions_are_series(tmp_path, monkeypatch):
     stack = io.open_image(tmp_path / "a.nd2", series=1)
     assert (stack.axes, stack.frame_interval, stack.channel_names) == ("TZCYX", 0.5, ("a", "b"))
     assert stack.spacing == {"X": 0.1, "Y": 0.2}
+    assert stack.displays[1].colours == ("#000000", "#ff0009")
     np.testing.assert_array_equal(stack.data[1:, 2:, 1, 3:9], DATA[1:, 1, 2:, 1, 3:9])
 
 

@@ -12,7 +12,9 @@ from napari_patchwise.cli import main
 from napari_patchwise.viewer import denoise_layer, origin, show_channels
 from napari_patchwise.viewer.calibration import read_layer
 from napari_patchwise.viewer.export import command_for
+from napari_patchwise.viewer.job import Job
 from napari_patchwise.viewer.lineage import LINEAGE
+from napari_patchwise.viewer.measuring import measure_layers, regions_of
 from napari_patchwise.viewer.saving import write_in_source_type
 from napari_patchwise.viewer.strength import set_strength
 from napari_patchwise.viewer.subject import subject_of
@@ -110,3 +112,23 @@ def test_calibration_survives_split_stack(viewer, stack, tmp_path, monkeypatch, 
     (shown,) = show_channels(viewer, viewer.layers[1])
     assert (shown.name[-2:], tuple(shown.contrast_limits)) == (" b", SHOWN[1].limits)
     assert str(shown.units[0]) == "micrometer"
+
+
+def test_shapes_and_painted_labels_become_regions(viewer, stack):
+    (source,) = viewer.open(stack.files[0], plugin="napari")
+    job = Job.of(source, read_layer(source), BLUR, noise=20)
+    boxes = [np.array([[16, 20], [10.3, 15.3]]), np.array([[-5, 3], [50, 3]])]
+    shapes = viewer.add_shapes(boxes, shape_type=["ellipse", "line"])
+    ellipse, line = regions_of(viewer, shapes, job).values()
+    y, x = np.indices((32, 40))
+    np.testing.assert_array_equal(
+        ellipse, np.nonzero(np.hypot((y - 16) / 10.3, (x - 20) / 15.3) < 1)
+    )
+    assert np.transpose(line).tolist() == [[row, 3] for row in range(32)]
+    painted = np.zeros(source.data.shape, int)
+    painted[2, 1, :4, :4] = 1
+    traces = measure_layers([job], job.stack, [], painted, "Z", lambda *_: None)
+    np.testing.assert_allclose(traces.raw[0], source.data[..., :4, :4].mean(axis=(2, 3)))
+    painted[3, 1, :2, :2] = 1  # a segmentation in 3D
+    traces = measure_layers([job], job.stack, [], painted, "C", lambda *_: None)
+    assert traces.pixels.tolist() == [[20, 20]]

@@ -70,7 +70,7 @@ def test_alike_groups_get_alike_colours():
     """Two flat dark groups, two flat bright ones, and a dark one that varies."""
     mixture = Mixture(
         shares=np.full(5, 0.2),
-        means=np.outer([0, 0.3, 40, 41, 0], np.ones(4)),
+        means=np.outer([0, 0.3, 40, 40.3, 0], np.ones(4)),
         eigenvalues=np.array([[1, 1, 1, 1]] * 4 + [[900, 1, 1, 1]], float),
         dimensions=np.array([0, 0, 0, 0, 1]),
         bases=np.array([[0.5, -0.5, 0.5, -0.5]], np.float32),

@@ -212,6 +212,8 @@ class BatchDialog(QDialog):
             while self._news:
                 rows = self._news.popleft()
                 self._files.pop(rows[0].file.rpartition(" (series ")[0], None)
+                if rows[0].status == "working" and (planned := self._files.get(rows[0].file)):
+                    rows[0].output = planned[0].output
                 self._files[rows[0].file] = rows
             self._show_files(self._files)
         if self.report and self.report.summary:
@@ -233,13 +235,15 @@ class BatchDialog(QDialog):
 
     def _show_files(self, files: dict[str, list[Row]]) -> None:
         self._files, listed = files, list(files.values())
-        folder = f"{typed_path(self.source)}{os.sep}"
+        source = typed_path(self.source) or Path()
+        folder, resolved = (f"{own}{os.sep}" for own in (source, source.resolve()))
 
         def cells(index: int) -> list[str]:
             rows, worst = listed[index], _worst(listed[index])
             sigmas = ", ".join(f"{own.sigma:.3g}" for own in rows if own.sigma is not None)
             name, words = worst.file.removeprefix(folder), f"{worst.note} {worst.verdict}".strip()
-            return [name, worst.status, Path(worst.output).name, sigmas, words]
+            output, words = Path(worst.output).name, words.removeprefix(resolved)
+            return [name, worst.status, output, sigmas, words]
 
         def tone(index: int) -> str | None:
             worst = _worst(listed[index])

@@ -12,7 +12,7 @@ from napari_patchwise.methods import HDMI
 from napari_patchwise.methods.hdmi.mixture import Mixture
 from napari_patchwise.pipeline.channel_fit import ChannelFit
 
-_MIDDLE_GREY, _LAB_REACH = np.array([58, 0, 0]), np.array([32, 60, 60])
+_MIDDLE_GREY, _LAB_REACH = np.array([58, 0, 0]), np.array([32, 70, 70])
 # Groups that differ by less than a quarter of the noise do not fill the range of colours.
 _LEAST_SPREAD = 0.25
 
@@ -79,7 +79,7 @@ class MixtureView:
         values, vectors = np.linalg.eigh(-centring @ distances**2 @ centring / 2)
         places = np.pad(vectors * np.sqrt(values.clip(0)), ((0, 0), (2, 0)))[:, :-4:-1]
         places *= np.where(mixture.means.mean(axis=1) @ places < 0, -1, 1)  # bright is light
-        places /= np.maximum(np.abs(places).max(axis=0), _LEAST_SPREAD)
+        places /= max(np.abs(places).max(), _LEAST_SPREAD)
         return lab2rgb(_MIDDLE_GREY + places * _LAB_REACH)
 
     def eigenvalues(self, cluster: int) -> Doubles:

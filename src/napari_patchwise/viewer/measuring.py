@@ -21,7 +21,7 @@ from napari_patchwise.viewer.job import Job, each_with_progress
 from napari_patchwise.viewer.origin import full_resolution
 from napari_patchwise.viewer.saving import channel_groups, channel_name, composite
 
-_ELLIPSE_CORNERS = 90
+_ELLIPSE_CORNERS = 360
 
 
 def measured_stack(jobs: Sequence[Job]) -> Stack:
@@ -84,21 +84,14 @@ def measure_layers(
 
 def _extended(labels: np.ndarray, axes: str, along: str) -> np.ndarray:
     """Labels that were painted in one frame or channel, as napari's brush does, hold for all."""
-    if labels.ndim != len(axes):
-        return labels
-    for letter in "C" + axes.replace("C", ""):
-        if letter not in axes:
-            continue
-        planes = np.moveaxis(labels, axes.index(letter), 0)
-        if (
-            letter in "YX"
-            or (letter == "Z" and along != "Z")
-            or (flat := _flattened(planes)) is None
-        ):
-            if letter == "C":
-                continue
+    if labels.ndim == len(axes) and "C" in axes:
+        if (flat := _flattened(np.moveaxis(labels, axes.index("C"), 0))) is None:
+            return labels
+        labels = flat
+    for letter in axes.replace("C", "")[-labels.ndim : -2]:
+        if (letter == "Z" and along != "Z") or (flat := _flattened(labels)) is None:
             break
-        labels, axes = flat, axes.replace(letter, "", 1)
+        labels = flat
     return labels
 
 

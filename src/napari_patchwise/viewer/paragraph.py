@@ -57,22 +57,20 @@ def methods_paragraph(recipes: Mapping[str, Recipe], channel_names: Sequence[str
 
 def _settings(asked: Method, resolved: Method) -> str:
     """The plain ones, and the expert ones that the user set. The release implies the rest."""
-    schema, changed = (
-        asked.model_json_schema()["properties"],
-        asked.model_dump(exclude_defaults=True),
-    )
-    words = []
-    for name, value in resolved.model_dump(exclude_none=True).items():
-        if name in changed or not (schema[name].get("expert") or value is False):
-            shown = (
-                f"{value:.3g}"
-                if isinstance(value, float)
-                else {True: "on", False: "off"}[value]
-                if isinstance(value, bool)
-                else value
-            )
-            words.append(f"{name.replace('_', ' ')} {shown}")
+    schema = asked.model_json_schema()["properties"]
+    changed = asked.model_dump(exclude_defaults=True)
+    words = [
+        f"{name.replace('_', ' ')} {_value(value)}"
+        for name, value in resolved.model_dump(exclude_none=True).items()
+        if name in changed or not (schema[name].get("expert") or value is False)
+    ]
     return ", ".join(words) or "default settings"
+
+
+def _value(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
 def _by_channel(words: Mapping[str, str]) -> str:

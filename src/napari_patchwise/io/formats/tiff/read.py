@@ -28,18 +28,25 @@ _LETTERS = {letter: letter for letter in "TCZYXS"} | {"E": "C", "H": "C"}
 def read_series(path: Path) -> list[Series]:
     if path.suffix.lower() == ".ome":
         return _ome_series(ome.Dataset.of_companion(path))
-    with _open(path) as tiff:
-        dataset = ome.Dataset.of_tiff(path, tiff.ome_metadata) if tiff.ome_metadata else None
+    with _open(path, is_ome=False) as tiff:
+        first = tiff.pages.first
+        dataset = ome.Dataset.of_tiff(path, first.description) if first.is_ome else None
         if dataset and dataset.images:
             return _ome_series(dataset)
-    with _open_without_ome(path) as tiff:
-        if tiff.is_scanimage:
-            return [Series.built_now("", (path,), partial(_scanimage_stack, tiff))]
-        images = [own for own in enumerate(tiff.series) if not own[1].keyframe.is_reduced]
-        return [
-            Series.built_now(series.name, (path,), partial(_plain_stack, tiff, index, series))
-            for index, series in images or enumerate(tiff.series)
-        ]
+        if _has_usable_series(path, tiff):
+            return _plain_series(path, tiff)
+    with _open(path, is_ome=False, is_shaped=False) as tiff:
+        return _plain_series(path, tiff)
+
+
+def _plain_series(path: Path, tiff: tifffile.TiffFile) -> list[Series]:
+    if tiff.is_scanimage:
+        return [Series.built_now("", (path,), partial(_scanimage_stack, tiff))]
+    images = [own for own in enumerate(tiff.series) if not own[1].keyframe.is_reduced]
+    return [
+        Series.built_now(series.name, (path,), partial(_plain_stack, tiff, index, series))
+        for index, series in images or enumerate(tiff.series)
+    ]
 
 
 @contextmanager
@@ -50,24 +57,22 @@ def _open(path: Path, **options: Any) -> Iterator[tifffile.TiffFile]:
         yield tiff
 
 
-@contextmanager
-def _open_without_ome(path: Path) -> Iterator[tifffile.TiffFile]:
-    with _open(path, is_ome=False) as tiff:
-        first, shaped = tiff.pages.first, tiff.is_shaped
-        # Cropping and converting programs copy a description that no longer fits the planes.
-        is_stale = shaped and not headers.shape_fits_page(first)
-        kinds = {(own.kind, own.shape, own.dtype, len(own)) for own in tiff.series if not is_stale}
-        # Appending planes to a file with tifffile makes a series of each.
-        is_appended = kinds == {("shaped", first.shape, first.dtype, 1)}
-        if not is_stale and not (is_appended and len(tiff.series) > _MOST_SEPARATE_PLANES):
-            is_unexplained = tiff.series[0].kind in ("generic", "uniform")
-            claimed = (tiff.imagej_metadata or {}).get("images", 1)
-            if is_unexplained and (shaped or claimed > len(tiff.pages)):
-                raise damaged(path, "its header claims more pixels than it holds")
-            yield tiff
-            return
-    with _open(path, is_ome=False, is_shaped=False) as tiff:
-        yield tiff
+def _has_usable_series(path: Path, tiff: tifffile.TiffFile) -> bool:
+    """False where tifffile's own description of the planes must be ignored."""
+    first, shaped = tiff.pages.first, tiff.is_shaped
+    # Cropping and converting programs copy a description that no longer fits the planes.
+    if shaped and not headers.shape_fits_page(first):
+        return False
+    kinds = {(own.kind, own.shape, own.dtype, len(own)) for own in tiff.series}
+    # Appending planes to a file with tifffile makes a series of each.
+    is_appended = kinds == {("shaped", first.shape, first.dtype, 1)}
+    if is_appended and len(tiff.series) > _MOST_SEPARATE_PLANES:
+        return False
+    is_unexplained = tiff.series[0].kind in ("generic", "uniform")
+    claimed = (tiff.imagej_metadata or {}).get("images", 1)
+    if is_unexplained and (shaped or claimed > len(tiff.pages)):
+        raise damaged(path, "its header claims more pixels than it holds")
+    return True
 
 
 def _refuse_broken_chain(path: Path, tiff: tifffile.TiffFile) -> None:
