@@ -18,28 +18,40 @@ from threadpoolctl import threadpool_limits
 import napari_patchwise as pw
 
 
-def ridge(pilot, noisy, references, members, offsets, pieces, *_):
+def ridge(_, noisy, references, members, offsets, pieces, *rest):
     size = members.shape[1]
     return len(references) * size**2 * (1.5 * pieces.values + size / 2)
 
 
-def matching(guide, first, grid, steps, cell, cells, runs, penalties, members):
+def low_rank(ranks, pilot, noisy, references, members, offsets, pieces, *rest):
+    """Each column takes one product with the pilot and two with the noisy patches."""
+    return 3 * ranks * members.shape[1] * pieces.values
+
+
+def matching(_, guide, first, grid, steps, cell, cells, runs, penalties, members):
     return 2 * math.prod(grid) * cells[0] ** 2 * len(cell) * len(penalties)
 
 
-def pairs(block, first, size, layers, patch, planes, spread, offsets, *_):
+def pairs(_, block, first, size, used, layers, patch, planes, spread, offsets, *rest):
     sums, exponential, averaging = 2 * (len(patch) + len(spread) - 2), 10, 6
     return math.prod(size) * len(offsets) * (2 * len(layers) + sums + exponential + averaging)
 
 
-def langevin(block, starts, members, pieces, *rest):
+def scores(_, shapes, levels, pairs, filters, costs):
+    counts = np.diff(pairs.edges)[: len(filters.constants)]
+    return counts @ np.diff(filters.bounds) * filters.octets[0].size
+
+
+def langevin(_, block, starts, members, pieces, *rest):
     size, steps = starts.shape[1], rest[6]
     return len(starts) * size**2 * (pieces.values / 2 + size / 2 + steps * 2 * (size + 8))
 
 
 KERNELS = {
+    "auto.passes.low_rank_noise": (pw.Auto(), low_rank),
     "auto.passes.ridge_noise": (pw.Auto(), ridge),
-    "groups.match_patches": (pw.Auto(), matching),
+    "common.block_matching.match_patches": (pw.Auto(), matching),
+    "hdmi.scoring.score_pairs": (pw.HDMI(), scores),
     "nlmeans.weigh_pairs": (pw.NLMeans(), pairs),
     "pacbayes.sample_weights": (pw.PACBayes(), langevin),
 }
@@ -52,8 +64,8 @@ def measure(name, method, count, image):
 
     def timed(*arguments):
         began = time.perf_counter()
-        kernel(*arguments)
-        calls.append((time.perf_counter() - began, count(*arguments)))
+        returned = kernel(*arguments)
+        calls.append((time.perf_counter() - began, count(returned, *arguments)))
 
     pw.denoise(image, method)
     with mock.patch(name, timed):

@@ -46,10 +46,12 @@ def hdmi_table(data):
 
 
 def hdmi_colour(data):
-    images = list(with_white_noise(data, "colour", 50))
-    scores = score(pw.HDMI(patch_size=10, training_patches=None), images, 50, axes="YXS")
-    header(*(name for name, *_ in images))
-    row(*(f"{value:.2f}" for value in scores))
+    """The author's outputs are 8-bit files, so ours are also scored as such."""
+    header("Image", "As floats", "As 8 bits")
+    for name, noisy, truth in with_white_noise(data, "colour", 50):
+        method = pw.HDMI(patch_size=10, training_patches=None)
+        image = pw.denoise(noisy, method, noise=50, axes="YXS").image
+        row(name, *(f"{psnr(own, truth):.2f}" for own in (image, image.clip(0, 255).round())))
 
 
 def bic(data):

@@ -5,11 +5,13 @@ The inputs are simulated camera data, and the noise is estimated. Keep the machi
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
 import tracemalloc
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -44,6 +46,21 @@ import time; began = time.perf_counter()
 import numpy as np, napari_patchwise as pw
 pw.denoise(np.random.default_rng(0).poisson(np.linspace(5, 99, 128), (128, 128)), pw.{!r})
 print(time.perf_counter() - began)
+"""
+
+
+SAMPLES_A_SECOND = 250
+SERIAL_RUN = """
+import time, napari_patchwise as pw, scaling
+image = scaling.simulated((4, 1024, 1024))
+fitted = pw.fit(image, pw.{!r}, axes="TYX", span="YX")
+def timed():
+    began = time.perf_counter()
+    while time.perf_counter() - began < 3:
+        fitted.apply(image, workers=1)
+    print("took", time.perf_counter() - began)
+fitted.apply(image[:1])
+timed()
 """
 
 
@@ -90,6 +107,21 @@ def workers():
         row(name, *(f"{one / two:.2f}" for one, two in times))
 
 
+def serial():
+    """Needs py-spy. One worker runs, and whenever it holds the GIL no other could."""
+    header("On 1024² frames", "Share with the GIL held", "Speed on 16 cores, by Amdahl's law")
+    for name, method in METHODS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            samples, script = Path(folder, "samples"), SERIAL_RUN.format(method)
+            spy = ["py-spy", "record", "--gil", "--nonblocking", "-f", "raw", "-o", samples]
+            command = [*spy, "-r", str(SAMPLES_A_SECOND), "--", sys.executable, "-c", script]
+            printed = subprocess.run(command, capture_output=True, cwd=Path(__file__).parent).stdout
+            lines = [own for own in samples.read_text().splitlines() if ";timed " in own]
+        taken = float(re.search(rb"took (\S+)", printed)[1])
+        share = sum(int(own.split()[-1]) for own in lines) / SAMPLES_A_SECOND / taken
+        row(name, f"{share:.0%}", f"{1 / (share + (1 - share) / 16):.1f}×")
+
+
 def memory():
     header("MB beyond input and output", "Auto, fast", "NL-Means")
     for axes, shape in (("TYX", (4, 1024, 1024)), ("TYX", (32, 1024, 1024)), ("YX", (6144, 6144))):
@@ -112,7 +144,7 @@ def start():
 
 
 if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (shapes, workers, memory, start)}
+    suites = {suite.__name__: suite for suite in (shapes, workers, serial, memory, start)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(suites)}; all by default")
     for suite in parser.parse_args().suites or suites:

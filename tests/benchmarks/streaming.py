@@ -91,12 +91,13 @@ def memory(
     method: str = "gaussian",
     axes: Literal["TYX", "ZYX"] = "TYX",
     gigabytes: Annotated[tuple[float, ...], cyclopts.Parameter(consume_multiple=True)] = (0.1, 1),
+    side: int = SIDE,
     plane: int = 0,
     output: Literal["zarr", "tif"] = "zarr",
     cap_gigabytes: float = 2,
 ):
-    """Stream uint16 stacks of 1024² planes, and one large plane, with the address space capped."""
-    shapes = [(round(size * 1e9 / 2 / SIDE**2), SIDE, SIDE) for size in gigabytes]
+    """Stream uint16 stacks of square planes, and one large plane, with the address space capped."""
+    shapes = [(round(size * 1e9 / 2 / side**2), side, side) for size in gigabytes]
     shapes += [(plane, plane)] * bool(plane)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         warm_up(Path(folder), method, axes)

@@ -55,7 +55,8 @@ def _run(denoise, images, sigma):
 
 def table(title, contenders, images, sigma, each=False):
     """Print and return the trial of each contender. Speeds are relative to the first."""
-    print(f"\n{title}\n\n| | PSNR, dB | Wall, s | Speed | CPU, s | Peak, MB |\n" + "|---" * 6 + "|")
+    print(f"\n{title}\n")
+    print("| | PSNR, dB | Wall, s | CPU, s | Speed by each | Peak, MB |\n" + "|---" * 6 + "|")
     trials = {}
     for name, denoise in contenders.items():
         if (found := trial(denoise, images, sigma)) is None:
@@ -63,7 +64,8 @@ def table(title, contenders, images, sigma, each=False):
             continue
         trials[name] = found
         scores = ", ".join(f"{score:.2f}" for score in (found.scores if each else [found.psnr]))
-        speed = next(iter(trials.values())).wall / found.wall
-        cells = f"{found.wall:.3g} | {speed:.3g}× | {found.cpu:.3g} | {found.peak_megabytes:.0f}"
+        first = next(iter(trials.values()))
+        speeds = f"{first.wall / found.wall:.3g}×, {first.cpu / found.cpu:.3g}×"
+        cells = f"{found.wall:.3g} | {found.cpu:.3g} | {speeds} | {found.peak_megabytes:.0f}"
         print(f"| {name} | {scores} | {cells} |", flush=True)
     return trials

@@ -4,7 +4,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import binary_dilation, binary_opening
 
-from napari_patchwise.kernels.guards import GAP_REACH, RIM, fill_gaps, hide_outliers, mark_flat
+from napari_patchwise.kernels.guards import (
+    GAP_REACH,
+    LINE,
+    RIM,
+    fill_gaps,
+    hide_outliers,
+    mark_flat,
+    mark_lines,
+)
 
 SHAPES = [(1, 1), (1, 30), (2, 2), (30, 3), (37, 41)]
 
@@ -50,3 +58,15 @@ def test_outliers_lie_far_outside_the_range_of_their_neighbours(shape):
     hide_outliers(plane, out, kept)
     assert_array_equal(kept, lone)
     assert_allclose(out, np.where(lone, neighbours.mean(axis=-1), plane), atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_lines_are_long_constant_runs(seed):
+    rng = np.random.default_rng(seed)
+    plane = rng.normal(size=(37, 41)).astype(np.float32)
+    start, length = rng.integers(0, 30), rng.integers(LINE - 2, LINE + 3)
+    (plane, plane.T)[seed % 2][rng.integers(37), start : start + length] = 0
+    runs = [binary_opening(plane == 0, np.ones(shape)) for shape in ((1, LINE), (LINE, 1))]
+    kept = np.zeros(plane.shape, bool)
+    mark_lines(plane, kept)
+    assert_array_equal(kept, runs[0] | runs[1])

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from methods.tiles import CORRELATED, textured, under
@@ -12,13 +14,16 @@ def plain_distances(matching, tile, reference):
     patch, covered = matching.grid.patch, matching.grid.covered(tile.image).shape
     values = np.pad(tile.values, [(0, 0), *((0, n) for n in covered)], "symmetric").astype(float)
     own, distances = values[under(reference, patch)], {}
+    side = math.gcd(patch[1], matching.grid.stride[1])  # each cell has a chessboard of its own
+    planes, rows, columns = np.indices(patch)
+    counted = ((planes + rows % side + columns % side) % 2 == 0) | (not matching.is_sparse)
     lags = tile.noise.lags(matching.search_radius[1])
     for offset in matching.candidates[matching.is_candidate]:
         corner = reference + offset
         if offset.any() and (corner >= 0).all() and (corner + patch <= covered).all():
             shared = lags[*offset[1:] + matching.search_radius[1]] * (offset[0] == 0)
-            distance = np.sum((own - values[under(corner, patch)]) ** 2)
-            distances[tuple(offset)] = distance + 2 * own.size * shared
+            distance = np.sum(counted * (own - values[under(corner, patch)]) ** 2)
+            distances[tuple(offset)] = distance + (2 - matching.is_sparse) * own.size * shared
     return distances
 
 
@@ -36,12 +41,13 @@ def plain_distances(matching, tile, reference):
     ],
 )
 @pytest.mark.parametrize("content", ["white", "correlated", "bright", "constant"])
+@pytest.mark.parametrize("is_sparse", [False, True])
 def test_a_group_is_its_reference_and_the_nearest_patches(
-    shape, patch, stride, reach, size, content
+    shape, patch, stride, reach, size, content, is_sparse
 ):
     tile = textured(shape, CORRELATED if content == "correlated" else WHITE)
     tile = tile.holding(tile.values * {"bright": 1e6, "constant": 0}.get(content, 1))
-    matching = BlockMatching.of(Grid(patch, stride), reach, size)
+    matching = BlockMatching.of(Grid(patch, stride), reach, size, is_sparse)
     for block in matching.blocks(tile.box, tile.image):
         references = (np.argwhere(np.ones(block.shape)) + block.start) * stride
         groups = matching.candidates[matching.match(tile, block)]

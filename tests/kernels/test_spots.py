@@ -28,7 +28,7 @@ def rise(plane, ring, sign):
 def test_the_posterior_mean_follows_its_equations(planes):
     estimate, residual = scene(planes)
     cells = np.random.default_rng(1).uniform(0.5, 1, (19, 21)).astype(np.float32)
-    sigma = np.sqrt(np.kron(cells, np.ones((4, 4))))[1:73, 2:83]
+    sigma = np.sqrt(np.kron(cells, np.ones((4, 4), np.float32)))[1:73, 2:83]
     sigmas = np.float32(np.outer([1, 3**0.5], np.square(TAPS).sum(axis=1)))
     odds, peaks = [], []
     for size, taps in enumerate(TAPS):
@@ -52,7 +52,9 @@ def test_the_posterior_mean_follows_its_equations(planes):
         for peak, own, profile in zip(peaks, odds, spots.PROFILES, strict=True)
     )
 
-    found = spots.spots_in(spots.matched_filters(residual), estimate, cells, 1, 2, sigmas)
+    filtered, found = np.zeros((planes, 3, 72, 81), np.float32), np.zeros_like(estimate)
+    spots.matched_filters(residual, filtered)
+    spots.spots_in(filtered, estimate, sigma**2, sigmas, found)
     assert expected[INNER].max() > 2
     assert_allclose(found[INNER], expected[INNER], atol=2e-3)
 
@@ -67,6 +69,6 @@ def test_light_around_peaks_follows_its_equations():
     means = ndimage.correlate(residual, WINDOW) / np.square(WINDOW).sum()
     expected = ndimage.correlate(weights * means, WINDOW)
     assert expected[INNER].max() > 0.3
-    assert_allclose(
-        spots.light_around_peaks(estimate, residual, 0.8)[INNER], expected[INNER], atol=1e-4
-    )
+    found = np.zeros_like(estimate)
+    spots.light_around_peaks(estimate, residual, 0.8, found)
+    assert_allclose(found[INNER], expected[INNER], atol=1e-4)

@@ -6,15 +6,18 @@ import pytest
 from methods.tiles import CORRELATED, applied, covariance_of_noise, fitted, textured, under
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
+from quality.scenes import specimen, with_noise
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
 import napari_patchwise as pw
 from napari_patchwise.core.team import Team
+from napari_patchwise.kernels.mixture import NO_GROUP
 from napari_patchwise.methods.common.tile import Tile
 from napari_patchwise.methods.hdmi.em import em_iteration
-from napari_patchwise.methods.hdmi.mixture import BATCH, Mixture, bic, intrinsic_dimensions
+from napari_patchwise.methods.hdmi.mixture import Mixture, bic, intrinsic_dimensions
 from napari_patchwise.methods.hdmi.patches import Patches
+from napari_patchwise.methods.hdmi.scoring import LEAST_RESPONSIBILITY, Scorer
 
 
 def two_levels(tile, height):
@@ -47,7 +50,9 @@ class Model:
         gaussians = map(multivariate_normal, self.mixture.means, self.covariances)
         densities = np.array([gaussian.logpdf(self.rows) for gaussian in gaussians])
         self.densities = np.log(self.mixture.shares)[:, None] + densities
-        self.responsibilities = softmax(self.densities, axis=0)
+        weights = np.exp(self.densities - self.densities.max(axis=0))
+        weights = np.minimum(weights, 2 * (weights - LEAST_RESPONSIBILITY)).clip(0)
+        self.responsibilities = weights / weights.sum(axis=0)
 
     def _covariance(self, group):
         mixture = self.mixture
@@ -68,17 +73,32 @@ def model(request):
 
 
 def test_the_e_step_gives_the_posteriors_of_full_gaussians(model):
-    scored = model.mixture.score(*model.patches()[:BATCH].gather())
-    assert_allclose(scored.responsibilities, model.responsibilities[:, :BATCH], atol=5e-3)
+    scorer, patches = Scorer(model.mixture), model.patches().gather()
+    densities = scorer.log_densities(*patches)
+    assert_allclose(softmax(densities, axis=0), softmax(model.densities, axis=0), atol=5e-3)
     of_whitened = logsumexp(model.densities, axis=0) + np.linalg.slogdet(model.noise)[1] / 2
-    assert_allclose(scored.likelihoods, of_whitened[:BATCH], atol=0.01)
+    assert_allclose(logsumexp(densities, axis=0), of_whitened, atol=0.01)
+    assert scorer.log_likelihood(*patches) == pytest.approx(of_whitened.mean(), abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["plane", "RGB", "correlated", "bright"])
+def test_the_likely_groups_are_those_of_a_model_with_no_correlations(name):
+    model = Model(TILES[name], groups=12, iterations=1)
+    scorer, (shapes, levels) = Scorer(model.mixture, 3), model.patches().gather()
+    directions, weights, constants = (own.astype(float) for own in scorer._rough_model())
+    scores = shapes[:, : directions.shape[1]] @ np.hstack(directions)
+    costs = (np.c_[scores, scores**2] @ np.hstack(weights))[:, : len(constants)] + constants[:, 0]
+    costs += constants[:, 2] * (levels[: len(shapes), None] - constants[:, 1]) ** 2
+    expected = np.where(np.sort(costs) - costs.min(1)[:, None] <= 20, costs.argsort(), NO_GROUP)
+    groups = scorer.score(shapes, levels).groups
+    assert np.mean(groups == expected[:, :3].T) > 0.99
+    assert np.mean((groups == model.densities.argmax(axis=0)).any(axis=0)) > 0.85
 
 
 def test_the_m_step_gives_weighted_means_and_covariances(model):
     with Team.start(1) as team:
-        spectra, _ = em_iteration(model.patches(), model.mixture, team)
-    # The M-step skips the smallest responsibilities.
-    responsibilities = model.responsibilities * (model.responsibilities >= 1 / 256)
+        spectra = em_iteration(model.patches(), Scorer(model.mixture), False, team)
+    responsibilities = model.responsibilities
     assert_allclose(
         spectra.mixing_weights, responsibilities.sum(axis=1) / responsibilities.sum(), atol=1e-3
     )
@@ -132,6 +152,32 @@ def test_a_pixel_has_the_cluster_of_the_patch_around_it(model):
     around = np.ix_(*(np.clip(np.arange(n) - w // 2, 0, n - w) for n, w in sizes))
     assert np.mean(maps["cluster"] == best[around] + 1) > 0.995
     assert_array_equal(maps["dimension"], model.mixture.dimensions[maps["cluster"] - 1])
+
+
+@pytest.mark.parametrize("stride", [2, 3])
+def test_a_pixel_between_denoised_patches_has_a_cluster_of_its_own(stride):
+    model = Model(TILES["plane"], patch_size=6, stride=stride)
+    clusters = applied(model.method, model.state, model.tile).maps["cluster"][0, 3:-3, 3:-3] - 1
+    densities = model.densities.reshape(-1, 35, 40)
+    best = densities.argmax(axis=0)
+    for y, x in np.ndindex(31, 37):
+        near = [sorted({n // stride * stride, -(-n // stride) * stride}) for n in (y, x)]
+        rivals = densities[best[np.ix_(*near)].ravel(), y, x]
+        assert densities[clusters[y, x], y, x] == pytest.approx(rivals.max(), abs=0.01)
+
+
+def test_an_empty_background_is_one_group():
+    image = np.random.default_rng(0).normal(size=(200, 200))
+    image[:64, :64] += 10 * TILES["plane"].values[0, 0].repeat(2, 0).repeat(2, 1)[:64, :64]
+    background = pw.denoise(image, pw.HDMI(), noise=1).maps["cluster"][80:]
+    assert np.bincount(background.ravel()).max() > 0.97 * background.size
+
+
+def test_the_likelihood_rises_while_the_sample_changes():
+    image = with_noise(specimen((256, 256)), "white")[0]
+    trace = pw.fit(image, pw.HDMI(iterations=5), noise=10).mixture().log_likelihoods
+    assert len(trace) == 5
+    assert np.diff(trace).min() > -0.05 * (trace[-1] - trace[0])
 
 
 @pytest.mark.parametrize("sigma", [0.5, 1, 3])
@@ -190,9 +236,9 @@ def test_a_group_without_patches_is_dropped(share):
     means, shares = model.mixture.means.copy(), model.mixture.shares.copy()
     means[0], shares[0] = 1e4, share
     with Team.start(1) as team:
-        spectra, likelihood = em_iteration(
-            model.patches(), replace(model.mixture, means=means, shares=shares), team
-        )
+        scorer = Scorer(replace(model.mixture, means=means, shares=shares))
+        spectra = em_iteration(model.patches(), scorer, False, team)
+    likelihood = scorer.log_likelihood(*model.patches().gather())
     assert len(spectra.mixing_weights) == len(shares) - 1
     assert spectra.mixing_weights.sum() == pytest.approx(1)
     assert np.isfinite([likelihood, spectra.means.sum(), spectra.eigenvalues.sum()]).all()

@@ -42,6 +42,7 @@ def plain_nlmeans(method, tile):
     for centre in np.ndindex(shape):
         target = under(np.add(centre, corner), extent)
         for other, weight in plain_weights(method, padded, centre, shape, tile.noise).items():
+            weight *= min(centre, other)[1] % method.stride == 0
             sums[target] += weight * padded[under(np.add(other, corner), extent)]
             totals[target] += weight
     return sums[under(middle, shape)] / totals[under(middle, shape)]
@@ -76,8 +77,8 @@ def test_the_form_of_the_slides(temperature):
     [
         pytest.param((1, 1, 6, 12), {"search_size": 17}, id="wide window"),
         pytest.param((1, 1, 2, 3), {}, id="smaller than a patch"),
-        pytest.param((1, 1, 67, 3), {"search_size": 3}, id="two blocks high"),
-        pytest.param((1, 1, 2, 261), {"search_size": 3}, id="two blocks wide"),
+        pytest.param((1, 1, 35, 3), {"search_size": 3}, id="two blocks high"),
+        pytest.param((1, 1, 2, 517), {"search_size": 3}, id="two blocks wide"),
         pytest.param((3, 1, 8, 9), {}, id="RGB"),
         pytest.param((1, 4, 5, 6), {"patch_depth": 3, "search_depth": 3}, id="3D"),
         pytest.param((1, 3, 5, 6), {"patch_depth": 2, "patch_size": 4}, id="even patch"),
@@ -116,3 +117,8 @@ def test_defaults_follow_the_noise_and_the_spacing():
     near, far = (resolved(pw.NLMeans(), volume, plane_step=step) for step in (1, 10))
     assert faint.patch_size > bright.patch_size
     assert near.patch_depth > far.patch_depth == faint.patch_depth == 1
+
+
+@pytest.mark.parametrize(("stride", "height"), [(2, 9), (3, 37)])
+def test_a_stride_keeps_the_pairs_whose_first_patch_lies_on_its_rows(stride, height):
+    assert_plain(textured((1, 1, height, 11)), stride=stride)

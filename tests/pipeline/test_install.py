@@ -6,7 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from numba import typeof
+
 import napari_patchwise as pw
+from napari_patchwise.kernels.usual_calls import CALLS
 
 DENOISE = """
 import numpy as np
@@ -40,6 +43,42 @@ print(len(recorder.buffer), *{{name.partition(".")[0] for name in sys.modules}})
     assert compilations == "0"
     assert "napari_patchwise" in packages
     assert not {"napari", "qtpy", "PyQt5", "PyQt6", "PySide6", "magicgui"} & set(packages)
+
+
+def test_other_processes_compile_all_that_a_first_run_needs_and_can_be_cancelled(tmp_path):
+    script = """
+import numpy as np, psutil, time
+from numba.core import event
+import napari_patchwise as pw
+image = np.random.default_rng(0).poisson(np.linspace(50, 200, 64), (64, 64))
+def stop(fraction, stage):
+    if psutil.Process().children():
+        raise pw.Cancelled(stage)
+try:
+    pw.denoise(image, pw.Gaussian(), workers=2, progress=stop)
+except pw.Cancelled as stage:
+    print(str(stage).split()[0], len(psutil.Process().children()))
+with event.install_recorder("numba:run_pass") as recorder:
+    pw.denoise(image, pw.Gaussian(), workers=2)
+print(len(recorder.buffer))
+"""
+    assert python(script, NUMBA_CACHE_DIR=str(tmp_path)) == ["Compiling", "0", "0"]
+
+
+def test_the_usual_calls_are_those_that_runs_make():
+    declared = {(kernel, tuple(map(typeof, arguments))) for kernel, arguments in CALLS}
+    script = (
+        DENOISE.format(methods=EVERY_METHOD)
+        + """
+from napari_patchwise.viewer.sample import neurons
+pw.denoise(neurons()[0][:, :32, :32], axes="TYX")
+from napari_patchwise.kernels.usual_calls import CALLS
+from numba import typeof
+used = {(kernel, own) for kernel, _ in CALLS for own in kernel.signatures}
+print(len(used), used == {(kernel, tuple(map(typeof, own))) for kernel, own in CALLS})
+"""
+    )
+    assert python(script) == [str(len(declared)), "True"]
 
 
 def test_an_install_and_a_home_that_cannot_be_written_to(tmp_path):

@@ -96,8 +96,7 @@ def test_splitting_stripes_keeps_the_total_variance(read_noise):
 
 def test_gaps_are_the_values_that_can_hold_no_noise():
     plane = np.array([[0, -1e7, np.nan, np.inf, -np.inf, 2e7, -3e38]], np.float32)
-    gaps = np.empty(plane.shape, bool)
-    mark_gaps(plane, gaps)
+    gaps = mark_gaps(plane)
     assert_array_equal(plane[0], [0, -1e7, *[np.nan] * 5])
     assert_array_equal(gaps, np.isnan(plane))
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from napari_patchwise.core.arrays import Floats
 from napari_patchwise.kernels.defects import neighbours
-from napari_patchwise.kernels.jit import helper, kernel
+from napari_patchwise.kernels.jit import kernel, leaf
 
 GAP_REACH = 3
 RIM = 3
@@ -19,15 +19,11 @@ _DARK_OUTLIER_SIGMAS = np.float32(10)
 _MOST_SIGMAS = np.float32(2**24)
 
 
-@kernel
-def mark_gaps(plane: Floats, gaps: NDArray[np.bool_]) -> None:
+def mark_gaps(plane: Floats) -> NDArray[np.bool_]:
     """Find the values, in units of the noise, that are not finite or too large. Make them NaN."""
-    for y in range(len(plane)):
-        row, marks = plane[y], gaps[y]
-        for x in range(len(row)):
-            marks[x] = not abs(row[x]) <= _MOST_SIGMAS
-        for x in range(len(row)):
-            row[x] = row[x] if abs(row[x]) <= _MOST_SIGMAS else np.float32(np.nan)
+    gaps = ~(np.abs(plane) <= _MOST_SIGMAS)
+    np.copyto(plane, np.float32(np.nan), where=gaps)
+    return gaps
 
 
 @kernel
@@ -49,20 +45,39 @@ def fill_gaps(plane: Floats, level: float) -> Floats:
     return filled
 
 
-@kernel
 def mark_flat(plane: Floats, side: int, kept: NDArray[np.bool_]) -> None:
     """Mark each square of `side` equal values, and the equal values up to `RIM` steps from it."""
-    height, width = plane.shape
-    # Noise leaves no run of `side` equal values, and any such square crosses one of these rows.
-    longest = 0
-    for y in range(side - 1, height, side):
-        run = 0
-        for x in range(1, width):
-            run = (run + 1) * (plane[y, x] == plane[y, x - 1])
-            longest = max(longest, run + 1)
-    if longest < side:
-        return
+    if _may_hold(plane, side, side):
+        _mark_squares(plane, side, kept)
 
+
+def mark_lines(plane: Floats, kept: NDArray[np.bool_]) -> None:
+    """Mark each run of `LINE` equal values in a row or a column: padding too thin for a square."""
+    if _may_hold(plane, 1, LINE) or _may_hold(plane, LINE, 1):
+        _mark_runs(plane, kept)
+
+
+def _may_hold(plane: Floats, height: int, width: int) -> bool:
+    """False if no rectangle of this size is constant. Most planes then need no kernel compiled.
+
+    Any such rectangle holds a whole cell of a grid that is half as coarse.
+    """
+    cell = (height + 1) // 2, (width + 1) // 2
+    rows, columns = (n - step + 1 for n, step in zip(plane.shape, cell, strict=True))
+    if min(rows, columns) < 1:
+        return False
+    corners = plane[: rows : cell[0], : columns : cell[1]]
+    alike = np.flatnonzero(corners == plane[cell[0] - 1 :: cell[0], cell[1] - 1 :: cell[1]])
+    if 8 * len(alike) > corners.size:  # as in sparse data, where looking closer would be slow
+        return True
+    y, x = np.divmod(alike[:, None, None], corners.shape[1])
+    cells = plane[y * cell[0] + np.arange(cell[0])[:, None], x * cell[1] + np.arange(cell[1])]
+    return bool((cells == cells[:, :1, :1]).all(axis=(1, 2)).any())
+
+
+@kernel
+def _mark_squares(plane: Floats, side: int, kept: NDArray[np.bool_]) -> None:
+    height, width = plane.shape
     steps = np.zeros((height, width), np.uint8)  # 1 in a square, 2 next to one, and so on
     stacked = np.zeros(width, np.int64)  # rows of equal runs that end at each column
     for y in range(height):
@@ -92,8 +107,7 @@ def mark_flat(plane: Floats, side: int, kept: NDArray[np.bool_]) -> None:
 
 
 @kernel
-def mark_lines(plane: Floats, kept: NDArray[np.bool_]) -> None:
-    """Mark each run of `LINE` equal values in a row or a column: padding too thin for a square."""
+def _mark_runs(plane: Floats, kept: NDArray[np.bool_]) -> None:
     height, width = plane.shape
     # Any such run holds two equal neighbours that start at a multiple of `LINE` − 1.
     for y in range(height):
@@ -106,7 +120,7 @@ def mark_lines(plane: Floats, kept: NDArray[np.bool_]) -> None:
                 _mark_run(plane[:, x], y, kept[:, x])
 
 
-@helper
+@leaf
 def _mark_run(line: Floats, at: int, kept: NDArray[np.bool_]) -> None:
     first = last = at
     while first > max(at - LINE, 0) and line[first - 1] == line[at]:

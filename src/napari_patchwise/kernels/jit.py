@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -20,19 +21,17 @@ def kernel(function: _Function) -> _Function:
         return cast(_Function, numba.njit(**_OPTIONS)(function))
 
 
+# Unlike njit, register_jitable does not compile again for each literal argument.
 def helper(function: _Function) -> _Function:
     """Compile a function that only kernels call. It is cached as part of them."""
-    options = {"no_cpython_wrapper": True, **_OPTIONS}
-    return cast(_Function, numba.njit(**options)(function))
-
-
-def inlined(function: _Function) -> _Function:
-    """Compile a helper for inner loops. It makes no arrays, so it counts no references."""
-    options = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False, **_OPTIONS}
-    return cast(_Function, numba.njit(**options)(function))
+    return register_jitable(**_OPTIONS)(function)
 
 
 def leaf(function: _Function) -> _Function:
-    """Compile a helper that makes no arrays and keeps its own registers, outside its caller."""
-    options = {"no_cpython_wrapper": True, "_nrt": False, **_OPTIONS}
-    return cast(_Function, numba.njit(**options)(function))
+    """Compile a helper that makes no arrays, so that it counts no references."""
+    return register_jitable(_nrt=False, **_OPTIONS)(function)
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile a leaf for inner loops, which shares its caller's registers."""
+    return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)

@@ -89,7 +89,7 @@ def sample_weights(
             store(gram, at, splat(0, 8))
         add_gram(patches, values, columns, gram)
         if correlations.size:
-            correlate(members[group], lags, correlations, correlation)
+            correlate(members, group, lags, correlations, correlation)
         grand = trace = np.float32(0)
         share = np.float32(1 / size)
         for i in range(size):

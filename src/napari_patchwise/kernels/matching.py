@@ -11,6 +11,7 @@ from napari_patchwise.core.box import Shape
 from napari_patchwise.kernels.jit import inlined, kernel
 from napari_patchwise.kernels.simd import (
     TAG_BITS,
+    TAGS,
     below,
     count_bits,
     fma,
@@ -31,7 +32,6 @@ EXCLUDED = 1e36
 """A penalty above any distance."""
 
 _WIDE = RUN * RUNS_AT_ONCE
-_TAGS = np.arange(MOST_CANDIDATES, dtype=np.int32).view(np.float32)
 _SET_BITS = np.array(
     [sorted(range(RUN), key=lambda bit: not mask >> bit & 1) for mask in range(2**RUN)], np.float32
 )
@@ -126,7 +126,7 @@ def match_patches(
                     key = load(penalties, at, _WIDE)
                     for index in range(len(slots)):
                         key += load(distances, slots[np.uint64(index)] + column * count + at, _WIDE)
-                    key = tagged(key, load(_TAGS, at, _WIDE))
+                    key = tagged(key, load(TAGS, at, _WIDE))
                     store(keys, at, key)
                     least = minimum(least, key)
                 bound = highest(least) * np.float32(1 if wanted <= _WIDE else 4)

@@ -1,32 +1,61 @@
-"""The loops around the one matrix product that scores patches under every group of a mixture.
+"""Score patches under the likely groups of a mixture, and take their signal out.
 
 A patch is carried as its mean level and its shape, the rest: together they would cancel badly
-in float32 on bright data. The product's rows, the scores, are the shape's projections on each
-group's scaled basis, then on Σₖ⁻¹ of each mean's shape, then on Σₖ⁻¹ of a flat patch.
+in float32 on bright data. Its scores in a group are the shape's products with that group's
+filters: Σ⁻¹ of the mean's shape, Σ⁻¹ of a flat patch, and the scaled basis. The lanes of a vector
+hold different patches, so no patch's result depends on the others.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from napari_patchwise.core.arrays import Floats, Ints
-from napari_patchwise.kernels.jit import kernel
+from napari_patchwise.kernels.jit import kernel, leaf
 from napari_patchwise.kernels.patches import Pieces, gather, scatter
 from napari_patchwise.kernels.simd import (
-    exp2,
+    NATIVE_LANES,
+    TAGS,
+    add_outer,
     fma,
+    gather_square,
+    if_below,
     load,
-    load_square,
     maximum,
+    minimum,
     peek,
     splat,
     store,
     store_square,
+    tag_of,
+    tagged,
     total,
+    transpose,
+    zero_square,
 )
 from napari_patchwise.kernels.squares import add_product
 
-LANES = 32
-_NEGLIGIBLE_POSTERIOR = np.float32(1 / 256)  # the best of 255 groups is always above it
-_ROWS_AT_ONCE = 64
+NO_GROUP = 255
+_LANES = NATIVE_LANES
+
+
+class Filters(NamedTuple):
+    """Each group's filters, padded with zeros to whole octets."""
+
+    octets: Floats
+    """Shape (octets, values, 8)."""
+    bounds: Ints
+    """Group k has the octets from `bounds[k]` to `bounds[k + 1]`."""
+    constants: Floats
+    """For each group: its level, then μᵀΣ⁻¹μ, μᵀΣ⁻¹1 and 1ᵀΣ⁻¹1 for its mean's shape μ."""
+
+
+class Pairs(NamedTuple):
+    """Pairs of a patch and a group, sorted by group."""
+
+    patches: Ints
+    edges: Ints
+    """Group k has the pairs from `edges[k]` to `edges[k + 1]`."""
 
 
 @kernel
@@ -50,103 +79,194 @@ def gather_shapes(
             store(shapes, patch * pitch + at, part)
 
 
+@leaf
+def _as_columns(shapes: Floats, patches: Ints, first: int, stop: int, columns: Floats) -> None:
+    """Put the shapes of the next patches side by side. The last one fills the spare lanes."""
+    for lane in range(0, _LANES, 8):
+        for at in range(0, len(columns), 8):
+            square = gather_square(shapes, at, patches, first + lane, stop - 1)
+            store_square(columns, at * _LANES + lane, _LANES, transpose(square))
+
+
+@leaf
+def _project(columns: Floats, octets: Floats, first: int, stop: int, scores: Floats) -> None:
+    """Fill a row of `scores` for each filter in these octets."""
+    values = octets.shape[1]
+    for octet in range(first, stop):
+        square = zero_square(_LANES)
+        for value in range(values):
+            column = load(columns, value * _LANES, _LANES)
+            square = add_outer(octets, (octet * values + value) * 8, column, square)
+        store_square(scores, (octet - first) * 8 * _LANES, _LANES, square)
+
+
 @kernel
-def weigh_groups(
-    scores: Floats,
+def likely_groups(
     shapes: Floats,
     levels: Floats,
-    bounds: Ints,
+    patches: Ints,
+    directions: Floats,
+    weights: Floats,
     constants: Floats,
-    posteriors: Floats,
-    best: Ints,
-    distances: Floats,
-    likelihoods: Floats,
+    margin: float,
+    out: Ints,
 ) -> None:
-    """Give each patch its posteriors, likeliest group, Mahalanobis distance and log-likelihood.
+    """Fill the columns of `out` with each patch's groups of least rough cost, or `NO_GROUP`.
 
-    Group k owns the scores from `bounds[k]` to `bounds[k + 1]`. Its `constants` are its level,
-    μᵀΣ⁻¹μ, μᵀΣ⁻¹1 and 1ᵀΣ⁻¹1 for its mean's shape μ, and the log of its peak density.
+    `directions` and `weights` are octets. A group's cost is its weights' product with the shape's
+    scores on the directions, followed by their squares. Its `constants` add to that: a number, and
+    a precision times the squared distance from a level. Costs over the least by `margin` are out.
     """
-    groups, count = posteriors.shape
-    peaks = np.empty(LANES, np.float32)
-    sums = np.empty(LANES, np.float32)
-    costs = np.empty((groups, LANES), np.float32)
-    for first in range(0, count, LANES):
-        peak = splat(-np.inf, LANES)
+    count, features, groups = len(patches), len(directions) * 8, len(constants)
+    columns = np.zeros(((directions.shape[1] + 7) // 8 * 8, _LANES), np.float32)
+    scores = np.zeros((2 * features, _LANES), np.float32)
+    costs = np.zeros((len(weights) * 8, _LANES), np.float32)
+    for first in range(0, count, _LANES):
+        _as_columns(shapes, patches, first, count, columns)
+        _project(columns, directions, 0, len(directions), scores)
+        for at in range(0, features * _LANES, _LANES):
+            score = load(scores, at, _LANES)
+            store(scores, features * _LANES + at, score * score)
+        _project(scores, weights, 0, len(weights), costs)
+        least = splat(np.inf, _LANES)
         for group in range(groups):
-            explained = splat(0, LANES)
-            for row in range(bounds[group], bounds[group + 1]):
-                score = load(scores, row * count + first, LANES)
-                explained = fma(score, score, explained)
-            on_mean = load(scores, (bounds[groups] + group) * count + first, LANES)
-            on_flat = load(scores, (bounds[groups] + groups + group) * count + first, LANES)
-            lift = load(levels, first, LANES) - constants[group, 0]
-            across = fma(lift, constants[group, 3], (on_flat - constants[group, 2]) * 2)
-            # The shape's squared norm is the same for every group, and is added below.
-            cost = fma(lift, across, fma(on_mean, -2, constants[group, 1]) - explained)
-            store(costs, group * LANES, cost)
-            density = fma(cost, -0.5, constants[group, 4])
-            store(posteriors, group * count + first, density)
-            peak = maximum(peak, density)
-        mass = splat(0, LANES)
-        for at in range(first, posteriors.size, count):
-            weight = exp2((load(posteriors, at, LANES) - peak) * 1.442695041)
-            store(posteriors, at, weight)
-            mass += weight
-        for at in range(first, posteriors.size, count):
-            store(posteriors, at, load(posteriors, at, LANES) / mass)
-        store(peaks, 0, peak)
-        store(sums, 0, mass)
-        for lane in range(LANES):
-            patch, winner, highest = first + lane, 0, np.float32(0)
+            lift = load(levels, first, _LANES) - constants[group, 1]
+            cost = load(costs, group * _LANES, _LANES) + constants[group, 0]
+            cost = fma(lift * constants[group, 2], lift, cost)
+            store(costs, group * _LANES, cost)
+            least = minimum(least, cost)
+        for group in range(groups):  # positive and distinct, so that they can be taken in order
+            cost = maximum(load(costs, group * _LANES, _LANES) - least, 0) + 1
+            store(costs, group * _LANES, tagged(cost, splat(peek(TAGS, group), _LANES)))
+        taken = splat(0, _LANES)
+        for rank in range(len(out)):
+            least = splat(np.inf, _LANES)
             for group in range(groups):
-                posterior = peek(posteriors, group * count + patch)
-                winner = group if posterior > highest else winner
-                highest = max(posterior, highest)
-            squares = splat(0, 8)
-            for at in range(patch * shapes.shape[1], (patch + 1) * shapes.shape[1], 8):
-                squares = fma(load(shapes, at, 8), load(shapes, at, 8), squares)
-            best[patch], distances[patch] = winner, total(squares) + costs[winner, lane]
-            likelihoods[patch] = peaks[lane] + np.log(sums[lane]) - total(squares) / 2
+                cost = load(costs, group * _LANES, _LANES)
+                least = minimum(least, if_below(taken, cost, cost, np.inf))
+            taken = least
+            store(scores, 0, least)
+            for lane in range(min(_LANES, count - first)):
+                found = peek(scores, lane)
+                out[rank, first + lane] = tag_of(found) if found <= 1 + margin else NO_GROUP
+
+
+@kernel
+def sort_pairs(groups: Ints, order: Ints, pairs: Pairs) -> None:
+    """Sort the flat indices of (candidates, patches) by group. `edges` starts as 258 zeros."""
+    patches, edges = pairs
+    count = groups.shape[1]
+    for rank in range(len(groups)):
+        for patch in range(count):
+            edges[np.int64(groups[rank, patch]) + 2] += 1
+    for group in range(NO_GROUP):
+        edges[group + 1] += edges[group]
+    for rank in range(len(groups)):
+        for patch in range(count):
+            if groups[rank, patch] != NO_GROUP:
+                slot = np.int64(groups[rank, patch]) + 1
+                order[edges[slot]], patches[edges[slot]] = rank * count + patch, patch
+                edges[slot] += 1
+
+
+@kernel
+def weigh_candidates(
+    groups: Ints,
+    costs: Floats,
+    peaks: Floats,
+    least: float,
+    responsibilities: Floats,
+    best: Ints,
+    best_costs: Floats,
+) -> None:
+    """Give each patch its likeliest group and its cost, and normalised responsibilities.
+
+    They fade to zero between twice `least` and `least` times the largest: a sharp cut would let EM
+    magnify rounding. `peaks` has each group's highest log density.
+    """
+    for patch in range(len(best)):
+        top, mass = np.float32(-np.inf), np.float32(0)
+        for rank in range(len(groups)):
+            density = peaks[groups[rank, patch]] - costs[rank, patch] * np.float32(0.5)
+            responsibilities[rank, patch] = density
+            if density > top or rank == 0:
+                top, best[patch], best_costs[patch] = (
+                    density,
+                    groups[rank, patch],
+                    costs[rank, patch],
+                )
+        for rank in range(len(groups)):
+            gap = responsibilities[rank, patch] - top
+            weight = np.exp(gap) if gap > np.log(least) else 0
+            responsibilities[rank, patch] = max(min(weight, 2 * (weight - least)), 0)
+            mass += responsibilities[rank, patch]
+        for rank in range(len(groups)):
+            responsibilities[rank, patch] /= mass
+
+
+@kernel
+def score_pairs(
+    shapes: Floats, levels: Floats, pairs: Pairs, filters: Filters, costs: Floats
+) -> None:
+    """Give each pair its squared Mahalanobis distance, less the whitened shape's squared norm."""
+    (patches, edges), (octets, bounds, constants) = pairs, filters
+    columns = np.zeros(((octets.shape[1] + 7) // 8 * 8, _LANES), np.float32)
+    own = np.zeros(_LANES, np.float32)
+    scores = np.zeros((len(columns) + 8, _LANES), np.float32)
+    for group in range(len(constants)):
+        for first in range(edges[group], edges[group + 1], _LANES):
+            _as_columns(shapes, patches, first, edges[group + 1], columns)
+            _project(columns, octets, bounds[group], bounds[group + 1], scores)
+            explained = splat(0, _LANES)
+            for row in range(2, 8 * (bounds[group + 1] - bounds[group])):
+                score = load(scores, row * _LANES, _LANES)
+                explained = fma(score, score, explained)
+            for lane in range(min(_LANES, edges[group + 1] - first)):
+                own[lane] = levels[patches[first + lane]]
+            lift = load(own, 0, _LANES) - constants[group, 0]
+            on_mean, on_flat = load(scores, 0, _LANES), load(scores, _LANES, _LANES)
+            across = fma(lift, constants[group, 3], (on_flat - constants[group, 2]) * 2)
+            cost = fma(lift, across, fma(on_mean, -2, constants[group, 1]) - explained)
+            store(costs, first, cost)  # the next group writes over the spare lanes
 
 
 @kernel
 def remove_signal(
-    scores: Floats,
-    levels: Floats,
-    bounds: Ints,
-    constants: Floats,
-    filters: Floats,
-    posteriors: Floats,
     shapes: Floats,
+    levels: Floats,
+    pairs: Pairs,
+    posteriors: Floats,
+    filters: Filters,
+    coloured: Floats,
+    noise: Floats,
 ) -> None:
-    """Turn each shape into the patch's expected noise, Σₖ tₖ Σₖ⁻¹(y − μₖ), in place."""
-    groups, count = posteriors.shape
+    """Turn `noise`, a copy of `shapes`, into Σₖ tₖ NΣₖ⁻¹(y − μₖ). A patch's tₖ sum to one.
+
+    `coloured` has the filters as rows, each times the noise's covariance N.
+    """
+    (patches, edges), (octets, bounds, constants) = pairs, filters
     pitch = shapes.shape[1]
-    rows = np.empty(len(filters), np.int64)
-    factors = np.empty(len(filters), np.float32)
-    for patch in range(count):
-        terms, mass = 0, np.float32(0)
-        for group in range(groups):
-            posterior = peek(posteriors, group * count + patch)
-            if posterior < _NEGLIGIBLE_POSTERIOR:
-                continue
-            mass += posterior
-            for row in range(bounds[group], bounds[group + 1]):
-                rows[np.uint64(terms)] = row * pitch
-                factors[np.uint64(terms)] = posterior * peek(scores, row * count + patch)
-                terms += 1
-            rows[terms], factors[terms] = (bounds[groups] + group) * pitch, posterior
-            rows[terms + 1] = (bounds[groups] + groups + group) * pitch
-            factors[terms + 1] = posterior * (constants[group, 0] - levels[patch])
-            terms += 2
-        for at in range(0, pitch, LANES):
-            signal = splat(0, LANES)
-            for term in range(terms):
-                row = rows[np.uint64(term)]
-                signal = fma(load(filters, row + at, LANES), peek(factors, term), signal)
-            shape = load(shapes, patch * pitch + at, LANES)
-            store(shapes, patch * pitch + at, fma(signal, -1 / mass, shape))
+    columns = np.zeros(((octets.shape[1] + 7) // 8 * 8, _LANES), np.float32)
+    rows = np.zeros((_LANES, pitch), np.float32)
+    scores = np.zeros((len(columns) + 8, _LANES), np.float32)
+    for group in range(len(constants)):
+        start, terms = 8 * bounds[group] * pitch, 8 * (bounds[group + 1] - bounds[group])
+        for first in range(edges[group], edges[group + 1], _LANES):
+            count = min(_LANES, edges[group + 1] - first)
+            _as_columns(shapes, patches, first, first + count, columns)
+            _project(columns, octets, bounds[group], bounds[group + 1], scores)
+            store(scores, 0, splat(1, _LANES))
+            for lane in range(count):
+                scores[1, lane] = constants[group, 0] - levels[patches[first + lane]]
+            for lane in range(0, count, 8):
+                for at in range(0, len(columns), 8):
+                    square = add_product(zero_square(8), scores, lane, coloured, start + at, terms)
+                    store_square(rows, lane * pitch + at, pitch, square)
+            for lane in range(count):
+                target, share = patches[first + lane] * pitch, -posteriors[first + lane]
+                for at in range(0, len(columns), 8):
+                    signal = load(rows, lane * pitch + at, 8)
+                    store(noise, target + at, fma(signal, share, load(noise, target + at, 8)))
 
 
 @kernel
@@ -169,40 +289,13 @@ def scatter_noise(
 
 
 @kernel
-def add_moments(
-    shapes: Floats,
-    levels: Floats,
-    posteriors: Floats,
-    centres: Floats,
-    centre_levels: Floats,
-    values: int,
-    moments: Floats,
+def weigh_rows(
+    shapes: Floats, levels: Floats, roots: Floats, centre: Floats, level: float, values: int
 ) -> None:
-    """Add t·zzᵀ to the lower squares of each group's moments, for each posterior t that matters.
-
-    z is the patch's shape less the group's centre, then its level less the centre's, then 1.
-    """
-    side = moments.shape[1]
-    rows = np.zeros((_ROWS_AT_ONCE, side), np.float32)
-    for group in range(len(posteriors)):
-        held = 0
-        for patch in range(posteriors.shape[1]):
-            posterior = posteriors[group, patch]
-            if posterior >= _NEGLIGIBLE_POSTERIOR:
-                root = np.sqrt(posterior)
-                for at in range(0, values, 8):
-                    centre = load(centres, group * centres.shape[1] + at, 8)
-                    shape = load(shapes, patch * shapes.shape[1] + at, 8)
-                    store(rows, held * side + at, (shape - centre) * root)
-                rows[held, values] = (levels[patch] - centre_levels[group]) * root
-                rows[held, values + 1] = root
-                held += 1
-            if held == _ROWS_AT_ONCE or (held and patch == posteriors.shape[1] - 1):
-                for row in range(0, side, 8):
-                    for column in range(0, row + 8, 8):
-                        at = (group * side + row) * side + column
-                        square = add_product(
-                            load_square(moments, at, side), rows, row, rows, column, held
-                        )
-                        store_square(moments, at, side, square)
-                held = 0
+    """Turn each shape into a root times: itself less `centre`, its level less `level`, and 1."""
+    for patch in range(len(roots)):
+        for at in range(0, values, 8):
+            target = patch * shapes.shape[1] + at
+            store(shapes, target, (load(shapes, target, 8) - load(centre, at, 8)) * roots[patch])
+        shapes[patch, values] = (levels[patch] - level) * roots[patch]
+        shapes[patch, values + 1] = roots[patch]

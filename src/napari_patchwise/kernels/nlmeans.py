@@ -12,6 +12,7 @@ from napari_patchwise.core.arrays import Floats, Ints
 from napari_patchwise.core.box import Shape
 from napari_patchwise.kernels.jit import inlined, kernel
 from napari_patchwise.kernels.simd import (
+    NATIVE_LANES,
     exp2,
     fma,
     load,
@@ -25,7 +26,7 @@ from napari_patchwise.kernels.simd import (
 )
 
 SPARE_COLUMNS = 24
-_STRIP = 8
+_STRIP = NATIVE_LANES
 _ROW = 16
 _CHAIN = 32  # the exponential is a long chain of steps, and needs more lanes to fill the processor
 _BATCH = 7  # offsets whose sums are gathered in registers, as stores cost twice what loads do
@@ -50,9 +51,11 @@ def _column_sums(
 
 
 @inlined
-def _weights(columns: Floats, taps: Shape, size: Shape, line: Shape, out: Floats) -> None:
+def _weights(
+    columns: Floats, taps: Shape, size: Shape, used: Shape, line: Shape, out: Floats
+) -> None:
     slope, intercept, ceiling = line
-    for y in range(size[0]):
+    for y in range(used[0], size[0], used[1]):
         row = y * out.shape[1]
         for x in range(0, size[1], _CHAIN):
             distance = run_sum(columns, row + (len(taps) - 1) * out.shape[1] + x, taps, _CHAIN)
@@ -62,13 +65,17 @@ def _weights(columns: Floats, taps: Shape, size: Shape, line: Shape, out: Floats
 
 
 @inlined
-def _spread(weights: Floats, taps: Shape, size: Shape, out: Floats, slot: int) -> None:
+def _spread(weights: Floats, taps: Shape, size: Shape, used: Shape, out: Floats, slot: int) -> None:
     """For each pixel, sum the weights of the patches that cover it."""
     for x in range(_LEFT, _LEFT + size[1] + len(taps) - 1, _STRIP):
-        window = new_window(taps, _STRIP)
+        window, wanted = new_window(taps, _STRIP), used[0]
         for y in range(out.shape[1]):
             at = y * out.shape[2] + x
-            window = slide(window, run_sum(weights, at - len(taps) + 1, taps, _STRIP))
+            if y == wanted:
+                window = slide(window, run_sum(weights, at - len(taps) + 1, taps, _STRIP))
+                wanted += used[1]
+            else:
+                window = slide(window, splat(-0.0, _STRIP))  # which LLVM need not add
             store(out, slot * weights.size + at, window[-1])
 
 
@@ -109,6 +116,7 @@ def weigh_pairs(
     block: Floats,
     first: int,
     size: Shape,
+    used: Shape,
     layers: Shape,
     patch_taps: Shape,
     spread_planes: Ints,
@@ -120,8 +128,9 @@ def weigh_pairs(
 ) -> None:
     """Add up the weights between the patches of one plane and their neighbours at `offsets`.
 
-    `size` (rows, columns) patches start at the flat index `first`. `layers` has the flat offset
-    of each plane of each colour sample in a patch. With the offset's row (a, b, c) of `lines`, a
+    `size` (rows, columns) patches start at the flat index `first`. `used` has the first row
+    that counts and the step to the next. `layers` has the flat offset of each plane of each colour
+    sample in a patch. With the offset's row (a, b, c) of `lines`, a
     pair at squared distance d weighs 2^min(a·d + b, c). That counts for the middle square of
     `spread_taps` pixels in `spread_planes`. `sums` gains weighted differences for each sample,
     then the weights. Unless it is empty, `largest` keeps each patch's largest weight.
@@ -140,13 +149,13 @@ def weigh_pairs(
         offset = offsets[index]
         _column_sums(block, first, offset, layers, patch_taps, size, column_sums)
         line = lines[index, 0], lines[index, 1], lines[index, 2]
-        _weights(column_sums, patch_taps, size, line, weights)
+        _weights(column_sums, patch_taps, size, used, line, weights)
         for y in range(rows if largest.size else 0):
             for x in range(0, columns, _STRIP):
                 found = load(weights, y * length + _LEFT + x, _STRIP)
                 for at in (first + y * pitch + x, first + y * pitch + x + offset):
                     store(largest, at, maximum(load(largest, at, _STRIP), found))
-        _spread(weights, spread_taps, size, spread, count)
+        _spread(weights, spread_taps, size, used, spread, count)
         count += 1
         if count < _BATCH and index + 1 < len(offsets) and offsets[index + 1] == offset + 1:
             continue

@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_patchwise.core.arrays import Floats, Ints
 from napari_patchwise.core.box import Shape
-from napari_patchwise.kernels.jit import inlined, kernel
+from napari_patchwise.kernels.jit import inlined, kernel, leaf
 from napari_patchwise.kernels.simd import Vector, fma, load, peek, splat, store, total
 
 SPARE_COLUMNS = 8
@@ -52,7 +52,7 @@ def gather(block: Floats, at: int, pieces: Pieces, out: Floats, row: int) -> Non
         store(out, row * out.shape[1] + columns[np.uint64(index)], piece)
 
 
-@inlined
+@leaf
 def gather_group(block: Floats, starts: Ints, pieces: Pieces, out: Floats) -> None:
     """Gather patches as differences from the first, which weights that sum to one cannot see."""
     offsets, columns, masks, _ = pieces
@@ -64,16 +64,16 @@ def gather_group(block: Floats, starts: Ints, pieces: Pieces, out: Floats) -> No
             store(out, at + member * out.shape[1], (piece - first) * mask)
 
 
-@inlined
-def correlate(members: Ints, lags: Ints, correlations: Floats, out: Floats) -> None:
+@leaf
+def correlate(members: Ints, group: int, lags: Ints, correlations: Floats, out: Floats) -> None:
     """Fill in how the noise of a group's members correlates.
 
     For candidates i and j that is the item `lags[i] − lags[j]` from the middle of `correlations`.
     """
-    for i in range(len(members)):
-        row = len(correlations) // 2 + lags[members[i]]
-        for j in range(len(members)):
-            out[i, j] = peek(correlations, row - lags[np.uint64(members[j])])
+    for i in range(len(out)):
+        row = len(correlations) // 2 + lags[np.uint32(members[group, i])]
+        for j in range(i + 1):
+            out[i, j] = out[j, i] = peek(correlations, row - lags[np.uint32(members[group, j])])
 
 
 @inlined
@@ -86,6 +86,25 @@ def scatter(
         piece = load(patches, row * patches.shape[1] + columns[np.uint64(index)], 8)
         target = at + offsets[np.uint64(index)]
         store(sums, target, fma(piece, weight * load(masks, index * 8, 8), load(sums, target, 8)))
+
+
+@leaf
+def scatter_group(
+    patches: Floats,
+    starts: Ints,
+    weights: Floats,
+    share: float,
+    pieces: Pieces,
+    sums: Floats,
+    corners: Floats,
+) -> None:
+    """Add a weighted `share` of each patch to `sums`, and its weight to `corners` at its start."""
+    size = len(starts)
+    for turn in range(size):
+        member = turn % 8 * (size // 8) + turn // 8  # a load that overlaps a recent store stalls
+        start, weight = starts[np.uint64(member)], peek(weights, member)
+        scatter(patches, member, splat(weight * share, 8), pieces, sums, start)
+        corners[np.uint64(start)] += weight
 
 
 @kernel

@@ -14,7 +14,7 @@ def _down_columns(plane: Floats, weights: Floats, step: int, out: Floats) -> Non
     for first in range(0, out.shape[1], 8):
         top = first // 8 * step * plane.shape[1]
         for column in range(0, len(out), 8):
-            square = add_product(zero_square(), plane, top + column, weights, 0, len(weights))
+            square = add_product(zero_square(8), plane, top + column, weights, 0, len(weights))
             store_square(out, column * out.shape[1] + first, out.shape[1], square)
 
 

@@ -9,38 +9,35 @@ import numpy as np
 
 from napari_patchwise.core.arrays import Floats, Ints
 from napari_patchwise.kernels.jit import kernel
-from napari_patchwise.kernels.patches import Pieces, correlate, gather_group, scatter
+from napari_patchwise.kernels.patches import Pieces, correlate, gather_group, scatter_group
 from napari_patchwise.kernels.simd import fma, load, maximum, minimum, peek, splat, store, total
 from napari_patchwise.kernels.squares import LEAST_RIDGE, add_gram, multiply, negate_and_invert
 
 
 @kernel
 def ridge_noise(
-    pilot: Floats,
     noisy: Floats,
     references: Ints,
     members: Ints,
     offsets: Ints,
     pieces: Pieces,
     variances: Floats,
-    ridge: float,
-    gain: float,
     lags: Ints,
     correlations: Floats,
+    ridge: float,
     sums: Floats,
     corners: Floats,
 ) -> None:
     """Estimate the noise (I − Θ)Y of each group, and add it to `sums`, weighted by 1/‖Θᵢ‖².
 
     Group g has the patches at `references[g] + offsets[members[g]]`, and noise of variance
-    `variances[g]`. N enters R times `ridge`, and Θ times `gain`. Unless `correlations` is empty,
-    candidates i and j correlate as its middle item plus `lags[i] − lags[j]`. Each patch's
-    weight is added to `corners` at its first pixel.
+    `variances[g]`. There is no pilot: YYᵀ plus `ridge` times N stands for XXᵀ + N, and N enters Θ
+    times 1 + `ridge`. Unless `correlations` is empty, candidates i and j correlate as its middle
+    item plus `lags[i] − lags[j]`. Each patch's weight is added to `corners` at its first pixel.
     """
     size, values = members.shape[1], pieces.values
     width = (values + 7) // 8 * 8
-    pitch = width + 8 * (values % 8 != 0 or len(pieces.offsets) * 8 != values)
-    patches = np.zeros((size, pitch), np.float32)
+    patches = np.zeros((size, width + 8), np.float32)
     noise = np.zeros((size + 1, width), np.float32)
     columns = np.zeros((width, size), np.float32)
     matrix = np.zeros((size, size), np.float32)
@@ -51,19 +48,18 @@ def ridge_noise(
     row_sums, weights = np.zeros(size, np.float32), np.zeros(size, np.float32)
     starts = np.zeros(size, np.int64)
     estimated = noise[:size]
-    is_own_pilot = pilot.ctypes.data == noisy.ctypes.data
     for member in range(size):
         correlation[member, member] = 1
 
     for group in range(len(references)):
         for member in range(size):
-            starts[member] = references[group] + offsets[members[group, member]]
+            starts[member] = references[group] + offsets[np.uint32(members[group, member])]
         if correlations.size:
-            correlate(members[group], lags, correlations, correlation)
+            correlate(members, group, lags, correlations, correlation)
         energy = np.float32(values) * variances[group]
         for at in range(0, matrix.size, 8):
             store(matrix, at, load(correlation, at, 8) * (energy * ridge))
-        gather_group(pilot, starts, pieces, patches)
+        gather_group(noisy, starts, pieces, patches)
         add_gram(patches, values, columns, matrix)
         trace = np.float32(0)
         for member in range(size):
@@ -79,7 +75,7 @@ def ridge_noise(
                 part += load(matrix, at, 8)
             store(row_sums, column, part)
             grand += part
-        scale = np.float32(-gain) * energy
+        scale = np.float32(-1 - ridge) * energy
         share = -scale / total(grand)
         for column in range(0, size, 8):
             part = load(row_sums, column, 8) * share
@@ -96,9 +92,5 @@ def ridge_noise(
             for at in range(column, removal.size, size):
                 norms = fma(load(removal, at, 8), load(removal, at, 8), norms)
             store(weights, column, 1 / maximum(minimum(norms, 1), 1 / size))
-        if not is_own_pilot:
-            gather_group(noisy, starts, pieces, patches)
         multiply(removal, patches, estimated)
-        for member in range(size):
-            scatter(noise, member, splat(weights[member], 8), pieces, sums, starts[member])
-            corners[np.uint64(starts[member])] += weights[member]
+        scatter_group(noise, starts, weights, 1.0, pieces, sums, corners)

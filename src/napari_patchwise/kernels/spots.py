@@ -8,21 +8,35 @@ all widths compete for one spot, and each adds its Gaussian with its posterior p
 import numpy as np
 
 from napari_patchwise.core.arrays import Floats
-from napari_patchwise.kernels.jit import helper, inlined, kernel
+from napari_patchwise.kernels.jit import inlined, kernel, leaf
+from napari_patchwise.kernels.simd import (
+    Vector,
+    absolute,
+    below,
+    exp2,
+    fma,
+    if_below,
+    load,
+    maximum,
+    minimum,
+    peek,
+    splat,
+    sqrt,
+    store,
+    total,
+)
 
 WIDTHS = np.array([0.8, 1.4, 2.4], np.float32)
 RADII = np.array([2, 4, 6])
 RADIUS, RIVALS = 6, 2
 WINDOW = np.clip(2.2 - np.hypot(*np.mgrid[-5:6, -5:6]) / 2.5, 0, 1).astype(np.float32)
-_WINDOW_POWER = float(np.square(WINDOW).sum())
+_WINDOW_POWER = np.square(WINDOW).sum()
 MARGIN = 2 * RADIUS + RIVALS + len(WINDOW) - 1
 """Of `spots_in` and then `light_around_peaks`."""
 _DISTANCES = np.arange(-RADIUS, RADIUS + 1)
 PROFILES = np.exp(-((_DISTANCES / WIDTHS[:, None]) ** 2) / 2) * (abs(_DISTANCES) <= RADII[:, None])
 PROFILES = PROFILES.astype(np.float32)
 TAPS = PROFILES / PROFILES.sum(axis=1, keepdims=True)
-CELL = 4
-"""The side of the cells in which the noise's variance is given."""
 
 # These were chosen together on simulated spots, photographs and real microscope frames.
 EVEN_ODDS = np.array([4.75, 4.35, 4.9], np.float32)
@@ -37,144 +51,153 @@ SKEW = np.float32(0.5)
 BRIGHTEST = 20
 """Times the least rise. Such a peak loses little, and may have edges that a window would blur."""
 _MOST_LOG_ODDS = np.float32(60)
+_LOG2_E = np.float32(np.log2(np.e))
+_LEAST_ODDS = np.exp((FAINTEST**2 - EVEN_ODDS**2) * SLOPES)
+# Rows of a whole vector. The loops run on past the end of a row, which only the margin sees.
+_LANES = 16
+_PROFILE_ROWS = np.pad(PROFILES, ((0, 0), (0, _LANES - PROFILES.shape[1])))
+_WINDOW_ROWS = np.pad(WINDOW, ((0, 0), (0, _LANES - len(WINDOW))))
+_RIVAL_ROW = (np.arange(8) <= 2 * RIVALS).astype(np.float32)
 
 
 @kernel
-def matched_filters(residual: Floats) -> Floats:
-    """(Z, Y, X) planes as (Z, widths, Y, X). The outer `RADIUS` pixels are not valid."""
+def matched_filters(residual: Floats, out: Floats) -> None:
+    """Filter (Z, Y, X) planes into (Z, widths, Y, X). The outer `RADIUS` pixels are not valid."""
     depth, height, width = residual.shape
-    out = np.zeros((depth, len(TAPS), height, width), np.float32)
-    line = np.zeros(width, np.float32)
+    plane = np.zeros(height * width, np.float32)
     for z in range(depth):
-        flat = residual[z].reshape(-1)
         for size in range(len(TAPS)):
-            radius = RADII[size]
-            taps = TAPS[size, RADIUS - radius : RADIUS + radius + 1]
-            for y in range(RADIUS, height - RADIUS):
-                _combine(flat[(y - radius) * width :], width, taps, line)
-                _combine(line, 1, taps, out[z, size, y, radius : width - radius])
-    return out
+            _filter(residual, z * len(plane), width, size, plane, 0, len(plane))
+            _filter(plane, 0, 1, size, out, (z * len(TAPS) + size) * len(plane), len(plane))
+
+
+@inlined
+def _filter(
+    values: Floats, source: int, step: int, size: int, out: Floats, target: int, count: int
+) -> None:
+    radius = RADII[size]
+    for first in range(radius * step, count - radius * step, 64):
+        at, sums = min(first, count - radius * step - 64), splat(0, 64)
+        for tap in range(-radius, radius + 1):
+            weight = peek(TAPS, size * TAPS.shape[1] + RADIUS + tap)
+            sums = fma(load(values, source + at + tap * step, 64), weight, sums)
+        store(out, target + at, sums)
 
 
 @kernel
 def spots_in(
-    filtered: Floats, estimate: Floats, variances: Floats, top: int, left: int, sigmas: Floats
-) -> Floats:
-    """The spots of the middle one of some `matched_filters`.
+    filtered: Floats, estimate: Floats, variances: Floats, sigmas: Floats, out: Floats
+) -> None:
+    """Add the spots of the middle one of some `matched_filters` to `out`.
 
-    `variances` has the noise's in cells, the first of which lacks `top` rows and `left` columns.
-    `sigmas` is the noise of each filter at variance 1, in one plane and in the sum of all.
+    `variances` has the noise's at each pixel. `sigmas` is the noise of each filter at variance 1,
+    in one plane and in the sum of all.
     """
-    odds = _odds(filtered, estimate, variances, top, left, sigmas)
-    height, width = estimate.shape
-    out, edge = np.zeros((height, width), np.float32), RADIUS + RIVALS
-    for y in range(edge, height - edge):
-        for x in range(edge, width - edge):
-            if odds[-1, y, x] == 0:
+    count, width = estimate.size, estimate.shape[1]
+    odds = np.zeros((len(TAPS) + 1, count), np.float32)  # for each width, and all together
+    _weigh(filtered, estimate, variances, sigmas, odds)
+    edge, together = (RADIUS + RIVALS) * (width + 1), len(TAPS) * count
+    for first in range(edge, count - edge, _LANES):
+        is_any = below(0, load(odds, together + first, _LANES))
+        for at in range(first, first + _LANES if is_any else 0):
+            if not peek(odds, together + at):
                 continue
-            rivals = np.float32(1)
-            for row in range(y - RIVALS, y + RIVALS + 1):
-                for column in range(x - RIVALS, x + RIVALS + 1):
-                    rivals += odds[-1, row, column]
+            rivals = splat(0, 8)
+            for row in range(-RIVALS, RIVALS + 1):
+                rivals += load(odds, together + at + row * width - RIVALS, 8)
+            # A Gaussian's matched filter gives half its height.
+            share = np.float32(2) / (1 + total(rivals * load(_RIVAL_ROW, 0, 8)))
             for size in range(len(TAPS)):
-                # A Gaussian's matched filter gives half its height.
-                peak = 2 * filtered[len(filtered) // 2, size, y, x] * odds[size, y, x] / rivals
-                radius = RADII[size] if peak else -1
+                height = peek(filtered, (len(filtered) // 2 * len(TAPS) + size) * count + at)
+                peak = height * peek(odds, size * count + at) * share
+                row, radius = (
+                    load(_PROFILE_ROWS, size * _LANES, _LANES),
+                    RADII[size] if peak else -1,
+                )
                 for dy in range(-radius, radius + 1):
-                    factor = np.float32(peak * PROFILES[size, RADIUS + dy])
-                    for dx in range(-radius, radius + 1):
-                        out[y + dy, x + dx] += factor * PROFILES[size, RADIUS + dx]
-    return out
+                    factor = peak * peek(_PROFILE_ROWS, size * _LANES + RADIUS + dy)
+                    target = at + dy * width - RADIUS
+                    store(out, target, fma(row, factor, load(out, target, _LANES)))
 
 
-@kernel
-def light_around_peaks(estimate: Floats, residual: Floats, least: float) -> Floats:
-    """The residual's mean around each lone peak that rises by `least`, spread over its window.
-
-    A spot that is no Gaussian of these widths would still lose the light of its wings.
-    """
-    (height, width), reach = estimate.shape, len(WINDOW) // 2
-    out = np.zeros((height, width), np.float32)
-    for y in range(reach, height - reach):
-        up, here, down = estimate[y - reach + 1], estimate[y], estimate[y + reach - 1]
-        for x in range(reach, width - reach):
-            if here[x] - (up[x] + down[x]) / 2 <= least:
-                continue
-            rise = float(_rise(estimate, y, x, reach - 1, 1)) / least
-            contrast = float(here[x] - min(up[x], down[x])) / least
-            weight = min(rise - 1, 1.0, 3 - 3 * contrast / BRIGHTEST)
-            for row in range(y - RIVALS, y + RIVALS + 1 if weight > 0 else 0):
-                for column in range(x - RIVALS, x + RIVALS + 1):
-                    # One of equal rivals is the peak, as on a saturated top.
-                    is_earlier = (row, column) < (y, x) and estimate[row, column] == here[x]
-                    weight *= not (estimate[row, column] > here[x] or is_earlier)
-            if weight <= 0:
-                continue
-            light = 0.0
-            for dy in range(len(WINDOW)):
-                for dx in range(len(WINDOW)):
-                    light += WINDOW[dy, dx] * residual[y + dy - reach, x + dx - reach]
-            for dy in range(len(WINDOW)):
-                for dx in range(len(WINDOW)):
-                    out[y + dy - reach, x + dx - reach] += (
-                        weight * light / _WINDOW_POWER * WINDOW[dy, dx]
-                    )
-    return out
-
-
-@helper
-def _odds(
-    filtered: Floats, estimate: Floats, variances: Floats, top: int, left: int, sigmas: Floats
-) -> Floats:
-    """For each width, and last for all together."""
-    (height, width), middle = estimate.shape, len(filtered) // 2
-    odds = np.zeros((len(TAPS) + 1, height, width), np.float32)
-    scales, heights = np.zeros(width, np.float32), np.zeros(width, np.float32)
-    for y in range(RADIUS, height - RADIUS):
-        cells = variances[(y + top) // CELL]
-        if y == RADIUS or (y + top) % CELL == 0:
-            for x in range(width):
-                scales[x] = 1 / np.sqrt(cells[(x + left) // CELL])
+@leaf
+def _weigh(
+    filtered: Floats, estimate: Floats, variances: Floats, sigmas: Floats, odds: Floats
+) -> None:
+    count, edge = estimate.size, RADIUS * (estimate.shape[1] + 1)
+    plane, middle = len(TAPS) * count, len(filtered) // 2
+    for first in range(edge, count - edge, _LANES):
+        at, together = min(first, count - edge - _LANES), splat(0, _LANES)
+        sigma = sqrt(load(variances, at, _LANES))
+        scale = 1 / sigma
         for size in range(len(TAPS)):
-            own, unit, ring = filtered[middle, size, y], 1 / sigmas[0, size], RADII[size]
-            for x in range(width):
-                heights[x] = own[x] * scales[x] * unit
-            for x in range(width if middle else 0):
-                total = own[x] + filtered[0, size, y, x] + filtered[2, size, y, x]
-                total *= scales[x] / sigmas[1, size]
-                heights[x] = total if abs(total) > abs(heights[x]) else heights[x]
-            for x in range(RADIUS, width - RADIUS):
-                if abs(heights[x]) * (1 + CREDIT) <= FAINTEST:
-                    continue
-                sign = np.sign(heights[x])
-                rise = _rise(estimate, y, x, ring, sign)
-                z = abs(heights[x])
-                z += min(max(rise * scales[x] * unit / 2, 0), CREDIT * z)
-                skew = SKEW * max(scales[x] - 1 / scales[x], 0) / WIDTHS[size]
-                z = 2 * z / (1 + np.sqrt(1 + skew * z)) - (sign < 0)  # dark spots are rarer
-                if z > FAINTEST:
-                    exponent = min((z * z - EVEN_ODDS[size] ** 2) * SLOPES[size], _MOST_LOG_ODDS)
-                    least = np.exp((FAINTEST**2 - EVEN_ODDS[size] ** 2) * SLOPES[size])
-                    odds[size, y, x] = (np.exp(exponent) - least) / WIDTHS[size] ** 2
-                    odds[-1, y, x] += odds[size, y, x]
-    return odds
+            own, unit = size * count + at, scale * (1 / peek(sigmas, size))
+            heights = load(filtered, middle * plane + own, _LANES)
+            summed = heights
+            if middle:
+                summed += load(filtered, own, _LANES) + load(filtered, 2 * plane + own, _LANES)
+            heights, summed = heights * unit, summed * scale * (middle / sigmas[1, size])
+            heights = if_below(absolute(heights), absolute(summed), summed, heights)
+            z, sign = absolute(heights), if_below(heights, 0, -1, 1)
+            if not below(FAINTEST, z * (1 + CREDIT)):
+                continue
+            rise = _rise(estimate, at, RADII[size], sign) * unit * 0.5
+            z += minimum(maximum(rise, 0), z * CREDIT)
+            if not below(FAINTEST, z):
+                continue
+            skew = maximum(scale - sigma, 0) * (SKEW / WIDTHS[size])
+            z = 2 * z / (1 + sqrt(fma(skew, z, 1))) + minimum(sign, 0)  # dark spots are rarer
+            logs = fma(z, z, -EVEN_ODDS[size] * EVEN_ODDS[size]) * SLOPES[size]
+            found = exp2(minimum(logs, _MOST_LOG_ODDS) * _LOG2_E) - _LEAST_ODDS[size]
+            found = if_below(FAINTEST, z, maximum(found, 0) / (WIDTHS[size] * WIDTHS[size]), 0)
+            store(odds, own, found)
+            together += found
+        store(odds, plane + at, together)
 
 
 @inlined
-def _rise(plane: Floats, y: int, x: int, ring: int, sign: float) -> np.float32:
+def _rise(plane: Floats, at: int, ring: int, sign: Vector) -> Vector:
     """Above a ring, in the direction where that is least: a ridge or an edge has none."""
-    rise, aslant = np.float32(np.inf), (3 * ring + 2) // 4
-    for dy, dx in ((ring, 0), (0, ring), (aslant, aslant), (aslant, -aslant)):
-        ends = plane[y + dy, x + dx] + plane[y - dy, x - dx]
-        rise = min(rise, np.float32(sign * (plane[y, x] - ends / 2)))
+    rise, aslant, width = splat(np.inf, _LANES), (3 * ring + 2) // 4, plane.shape[1]
+    for step in (ring * width, ring, aslant * (width + 1), aslant * (width - 1)):
+        ends = load(plane, at + step, _LANES) + load(plane, at - step, _LANES)
+        rise = minimum(rise, sign * fma(ends, -0.5, load(plane, at, _LANES)))
     return rise
 
 
-@inlined
-def _combine(values: Floats, step: int, factors: Floats, out: Floats) -> None:
-    for at in range(out.size):
-        out[at] = 0
-    for tap in range(len(factors)):
-        shifted, factor = values[tap * step :], factors[tap]
-        for at in range(out.size):
-            out[at] += factor * shifted[at]
+@kernel
+def light_around_peaks(estimate: Floats, residual: Floats, least: float, out: Floats) -> None:
+    """Add the residual's mean around each lone peak that rises by `least`, spread over its window.
+
+    A spot that is no Gaussian of these widths would still lose the light of its wings.
+    """
+    width, reach = estimate.shape[1], len(WINDOW) // 2
+    weights, corner, ring = np.zeros(_LANES, np.float32), reach * (width + 1), reach - 1
+    for first in range(corner, estimate.size - corner - 2 * _LANES, _LANES):
+        rise = _rise(estimate, first, ring, splat(1, _LANES))
+        if not below(least, rise):
+            continue
+        here = load(estimate, first, _LANES)
+        up, down = first - ring * width, first + ring * width
+        contrast = here - minimum(load(estimate, up, _LANES), load(estimate, down, _LANES))
+        found = minimum(minimum(rise / least - 1, 1), 3 - contrast * (3 / least / BRIGHTEST))
+        for dy in range(-RIVALS, RIVALS + 1):
+            for step in range(dy * width - RIVALS, dy * width + RIVALS + 1):
+                # One of equal rivals is the peak, as on a saturated top.
+                rival = load(estimate, first + step, _LANES)
+                if step < 0:
+                    found = if_below(rival, here, found, 0)
+                else:
+                    found = if_below(here, rival, 0, found)
+        store(weights, 0, found)
+        for lane in range(_LANES):
+            if peek(weights, lane) <= 0:
+                continue
+            start, light = first + lane - corner, splat(0, _LANES)
+            for row in range(len(WINDOW)):
+                window = load(_WINDOW_ROWS, row * _LANES, _LANES)
+                light = fma(window, load(residual, start + row * width, _LANES), light)
+            height = peek(weights, lane) * total(light) / _WINDOW_POWER
+            for row in range(len(WINDOW)):
+                window, at = load(_WINDOW_ROWS, row * _LANES, _LANES), start + row * width
+                store(out, at, fma(window, height, load(out, at, _LANES)))

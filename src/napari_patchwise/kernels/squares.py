@@ -37,8 +37,18 @@ def multiply(a: Floats, b: Floats, out: Floats) -> None:
     """Set `out` to AᵀB."""
     for row in range(0, out.shape[0], 8):
         for column in range(0, out.shape[1], 8):
-            square = add_product(zero_square(), a, row, b, column, len(b))
+            square = add_product(zero_square(8), a, row, b, column, len(b))
             store_square(out, row * out.shape[1] + column, out.shape[1], square)
+
+
+@leaf
+def turn(matrix: Floats, first: int, rows: int, width: int, out: Floats) -> None:
+    """Transpose so many rows from `first` on, and so many columns."""
+    pitch = matrix.shape[1]
+    for row in range(0, rows, 8):
+        for column in range(0, width, 8):
+            square = transpose(load_square(matrix, (first + row) * pitch + column, pitch))
+            store_square(out, column * rows + row, rows, square)
 
 
 @leaf
@@ -47,11 +57,8 @@ def add_gram(rows: Floats, values: int, columns: Floats, out: Floats) -> None:
 
     `columns` is left holding Xᵀ.
     """
-    size, pitch = len(out), rows.shape[1]
-    for row in range(0, size, 8):
-        for value in range(0, values, 8):
-            square = transpose(load_square(rows, row * pitch + value, pitch))
-            store_square(columns, value * size + row, size, square)
+    size = len(out)
+    turn(rows, 0, size, values, columns)
     for row in range(0, size, 8):
         for column in range(0, row + 8, 8):
             square = load_square(out, row * size + column, size)
@@ -75,10 +82,10 @@ def negate_and_invert(matrix: Floats, panel: Floats, solved: Floats, pivot: Floa
         for column in range(0, size, 8):
             at = max(sweep, column) * size + min(sweep, column)
             square = load_square(matrix, at, size)
-            store_square(matrix, at, size, zero_square())
+            store_square(matrix, at, size, zero_square(8))
             if column != sweep:
                 store_square(panel, column, size, square if column < sweep else transpose(square))
-                square = add_product(zero_square(), pivot, 0, panel, column, 8)
+                square = add_product(zero_square(8), pivot, 0, panel, column, 8)
                 store_square(solved, column, size, square)
         store_square(solved, sweep, size, factor)
         for at in range(sweep, solved.size, size):

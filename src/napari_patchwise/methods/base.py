@@ -141,6 +141,10 @@ class Method(BaseModel):
         """Whether the estimate has the input's local sums. If not, the pipeline restores them."""
         return not self.needs_vst
 
+    def kernels(self, axes: str) -> set[Any]:
+        """Those of `kernels.usual_calls` that tiles with these axes will need."""
+        return set()
+
     @abstractmethod
     def resolve(self, scene: Scene) -> Self:
         """Return these settings with the automatic ones chosen. The rest need resolved ones."""

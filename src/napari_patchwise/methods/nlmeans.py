@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable
 from functools import lru_cache
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from pydantic import Field, field_validator
 from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.team import Team
+from napari_patchwise.kernels import usual_calls
 from napari_patchwise.kernels.nlmeans import SPARE_COLUMNS, weigh_pairs
 from napari_patchwise.methods.base import Estimate, Method, Scene, State, expert, odd
 from napari_patchwise.methods.common.tile import FAR, Tile, TileNoise, add_blocks
@@ -26,10 +27,12 @@ _BUADES_COLL_MOREL = (
     "doi:10.1109/CVPR.2005.38"
 )
 
-_BLOCK = (1, 64, 256)
+_BLOCK = (1, 32, 512)
 # Differences of pixels in one call of the kernel, which cannot be cancelled: about 50 ms of work.
 _DIFFERENCES_AT_ONCE = 2**28
 _HIGHEST_POWER = 60.0
+# In a window of 21, this cap gains Set12 and FMD 0.1 dB, and a stride of 3 costs them 0.05.
+_WIDEST_FALLOFF, _WIDEST_DENSE_SEARCH = 4.5, 17
 # A patch that resembles no other keeps its own values, also with a central weight of zero.
 _LEAST_CENTRAL_WEIGHT = 2.0**-40
 
@@ -68,6 +71,8 @@ class NLMeans(Method):
     """Standard deviation, in pixels, of a Gaussian prior that favours near patches. 0 for none."""
     reprojection: Literal["patch", "centre"] = expert("patch")
     """Whether a pair of patches informs all their pixels, or only the central ones."""
+    stride: int | None = expert(None, ge=1, le=16)
+    """Step along Y between the patches whose neighbours are weighed. Larger is quicker."""
     patch_depth: int | None = expert(None, ge=1, le=15)
     """Planes in a 3D patch. Automatic follows the voxel spacing."""
     search_depth: int | None = expert(None, {"step": 2}, ge=1, le=31)
@@ -76,6 +81,9 @@ class NLMeans(Method):
     """The same prior across planes. Automatic follows the voxel spacing."""
 
     _odd = field_validator("search_size", "search_depth")(odd)
+
+    def kernels(self, axes: str) -> set[Any]:
+        return usual_calls.TILES
 
     def resolve(self, scene: Scene) -> Self:
         volume = scene.shape[0] > 1
@@ -91,7 +99,11 @@ class NLMeans(Method):
         values = scene.samples * depth * patch**2
         # Noise alone spreads a distance by the root of the number of values in it.
         temperature = round(2.7 * math.sqrt(values * scene.noise.area), 2)
-        falloff = round(0.27 * search, 2) if self.falloff is None else self.falloff
+        falloff = round(min(0.27 * search, _WIDEST_FALLOFF), 2)
+        falloff = falloff if self.falloff is None else self.falloff
+        stride = self.stride or (patch // 2 if search > _WIDEST_DENSE_SEARCH else 1)
+        # Only then does a patch's weight reach the rows around it.
+        is_shared = self.reprojection == "patch" and self.central_weight != "largest" and patch > 1
         return self._with_defaults(
             temperature=temperature,
             falloff=falloff,
@@ -100,6 +112,7 @@ class NLMeans(Method):
             update={
                 "patch_size": patch,
                 "search_size": search,
+                "stride": min(stride, (patch + 1) // 2) if is_shared else 1,
                 "patch_depth": depth,
                 "search_depth": 2 * reach + 1,
             }
@@ -164,6 +177,7 @@ class NLMeans(Method):
         offsets, lines = _pairs(self, len(values), tile.noise, one_sided)
         planes = np.arange(depth) * plane
         middle = before[0] - (spread_depth - 1) // 2
+        stride = (one_sided and self.stride) or 1
         at_once = max(
             _DIFFERENCES_AT_ONCE // (len(values) * (depth + width) * math.prod(_BLOCK)), 1
         )
@@ -174,6 +188,7 @@ class NLMeans(Method):
                 values,
                 searched[0] * plane + searched[1] * row + searched[2],
                 centres.shape[1:],
+                (-centres.start[1] % stride, stride),
                 tuple(
                     sample + z for sample in range(0, values.size, volume) for z in planes.tolist()
                 ),

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,6 +13,7 @@ from pydantic import Field, field_validator
 from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.team import Team
+from napari_patchwise.kernels import usual_calls
 from napari_patchwise.kernels.langevin import CHAINS, NORMALS, sample_weights, spread_estimates
 from napari_patchwise.kernels.patches import cover, pieces_of, window_of
 from napari_patchwise.methods.base import Estimate, Method, Sample, Scene, State, expert, odd
@@ -83,6 +84,9 @@ class PACBayes(Method):
     @property
     def maps(self) -> tuple[Map, ...]:
         return self.possible_maps if self.error_map else ()
+
+    def kernels(self, axes: str) -> set[Any]:
+        return usual_calls.LANGEVIN
 
     def resolve(self, scene: Scene) -> Self:
         depth = min(self.patch_depth or scene.planes(6, 3), scene.shape[0])
@@ -164,8 +168,8 @@ class PACBayes(Method):
         matching, samples = self._matching, len(tile.values)
         grid, reached = matching.grid, matching.reached(block)
         values, members = tile.cut(reached), matching.match(tile, block)
-        references = grid.starts(block, reached)
-        starts = references[:, None] + matching.offsets(reached)[members]
+        references, offsets, _ = matching.layout(block)
+        starts = references[:, None] + offsets[members]
         variances = tile.noise.variances(values, references, grid.patch)
         pieces = pieces_of((samples, *grid.patch), values.shape)
         prior, step = langevin_prior(self.prior, self.prior_width)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from napari_patchwise.core.box import Box
 from napari_patchwise.core.team import Team
+from napari_patchwise.kernels.ahead import compile_ahead
+from napari_patchwise.kernels.usual_calls import PREPROCESSING
 from napari_patchwise.methods.base import Method, Sample, Scene
 from napari_patchwise.methods.common.tile import Tile
 from napari_patchwise.noise.model import NoiseModel
@@ -25,6 +27,7 @@ from napari_patchwise.pipeline.source import Image
 from napari_patchwise.pipeline.survey import survey
 
 MOST_PIXELS_TO_LEARN_FROM = 2**27
+COMPILING = "Compiling (first use only)"
 _SAMPLE_PLANES = 8
 
 
@@ -32,6 +35,11 @@ def fit_share(method: Method, shape: Sequence[int]) -> float:
     """How much of a run's progress bar goes to fitting, whose work is bounded."""
     frames = max(math.prod(shape) / 512**2, 1)
     return method.fit_share / (method.fit_share + (1 - method.fit_share) * frames)
+
+
+def prepare_kernels(method: Method, layout: Layout, team: Team) -> None:
+    waiting = team.part(0, COMPILING)
+    compile_ahead(PREPROCESSING | method.kernels(layout.tile_axes), team.workers, waiting.advance)
 
 
 def fit_channels(
@@ -45,6 +53,8 @@ def fit_channels(
             f"channel, and this image has {pixels:,}. Set training_patches to a number."
         )
     given = noise_of_channels(tuple(measured) or recipe.noise, layout)
+
+    prepare_kernels(recipe.method, layout, team)
 
     def fit_together(frame: Frame, team: Team) -> ChannelFit:
         channels, method = layout.channels_of(frame), recipe.method

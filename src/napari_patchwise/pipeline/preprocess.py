@@ -229,9 +229,7 @@ def _stabilised(stabiliser: Stabiliser, raw: Floats) -> tuple[Floats, Marks]:
     """A plane with unit noise, and its gaps, which hold NaN."""
     with np.errstate(over="ignore"):
         unit = stabiliser.forward(raw)
-    gaps = np.empty(unit.shape, np.bool_)
-    mark_gaps(unit, gaps)
-    return unit, gaps
+    return unit, mark_gaps(unit)
 
 
 def _some_rows(crops: Sequence[Floats]) -> Floats:

@@ -11,6 +11,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_patchwise.core.arrays import Excerpt, grow
 from napari_patchwise.core.box import Box, Shape
@@ -23,9 +24,12 @@ BLOCK_PIXELS = 1 << 20
 # With fewer, a tile would spend over a sixth of its time on its halo.
 _HALOS_IN_A_TILE = 24
 _LEAST_PLANES, _LEAST_SIDE = 16, 512
-_TILE_BYTES, _BYTES_FOR_EACH_WORKER = 2**29, 2**28
+_TILE_BYTES, _BYTES_FOR_EACH_WORKER = 2**30, 2**28
 # What Auto, the hungriest method, holds for each pixel of a tile with its halo, and without it.
-_BYTES_HELD, _BYTES_COMPUTED = 16, 28
+_BYTES_HELD, _BYTES_COMPUTED = 16, 22
+# At a cut, Auto's passes reach 0.55 of the halo on average, from both sides.
+_HALO_WORK = np.float64(1.1)
+_SIDES_TRIED = 24
 _HELD_PIXELS = 1 << 24
 # Blocks as large as the chunks, but out of step with them, touch two along each of three axes.
 _MOST_REREADS = 8
@@ -117,7 +121,7 @@ class Tiling:
     def is_tile_large(self) -> bool:
         """Whether the workers should share one tile at a time."""
         size = tuple(map(min, self._tile, self.layout.extent.shape))
-        return self._working_bytes(size) > _BYTES_FOR_EACH_WORKER
+        return bool(self._working_bytes(size) > _BYTES_FOR_EACH_WORKER)
 
     def tiles(self, region: Box) -> list[Box]:
         """The tiles of each frame of a region, over the tiles' own axes."""
@@ -189,14 +193,22 @@ class Tiling:
         if self.side:
             return (int(self.side),) * len(extent)
         least = [_LEAST_PLANES] * (len(extent) - 2) + [_LEAST_SIDE] * 2
-        counts = -(-extent // np.maximum(np.multiply(halo, _HALOS_IN_A_TILE), least))
+        size = -(-extent // -(-extent // np.maximum(np.multiply(halo, _HALOS_IN_A_TILE), least)))
         budget = _TILE_BYTES if extent[:-2].prod() > 1 else _BYTES_FOR_EACH_WORKER
-        while self._working_bytes((size := -(-extent // counts)).tolist()) > budget:
-            if (size <= np.maximum(halo, 1)).all():
-                break
-            counts[np.argmax(size / np.maximum(halo, 0.5))] += 1  # where the halo adds least
-        return tuple(size.tolist())
+        if self._working_bytes(size) <= budget:
+            return tuple(size.tolist())
+        # Of the smaller tiles that fit, the one that spends least on its halo.
+        sides = (
+            np.unique(-(-length // np.ceil(length / np.geomspace(least, most, _SIDES_TRIED))))
+            for length, least, most in zip(extent, np.clip(halo, 1, size), size, strict=True)
+        )
+        sizes = np.stack(np.meshgrid(*sides), axis=-1).reshape(-1, len(extent))
+        work = np.prod(1 + (np.ceil(extent / sizes) - 1) * _HALO_WORK * halo / extent, axis=1)
+        best = np.lexsort((work, np.maximum(self._working_bytes(sizes), budget)))[0]
+        return tuple(sizes[best].astype(int).tolist())
 
-    def _working_bytes(self, size: Sequence[int]) -> int:
-        held = math.prod(map(min, Box.of(size).grown(self._halo).shape, self.layout.extent.shape))
-        return self.layout.samples * (_BYTES_HELD * held + _BYTES_COMPUTED * math.prod(size))
+    def _working_bytes(self, sizes: ArrayLike) -> Any:
+        """For a tile of each size. Sizes lie along the last axis."""
+        held = np.minimum(np.add(sizes, 2 * np.array(self._halo)), self.layout.extent.shape)
+        pixels = [np.prod(own, axis=-1, dtype=float) for own in (held, np.asarray(sizes))]
+        return self.layout.samples * (_BYTES_HELD * pixels[0] + _BYTES_COMPUTED * pixels[1])

@@ -7,11 +7,14 @@ loop that could round a pixel differently in another tile.
 
 from napari_patchwise.kernels.simd.lanes import (
     TAG_BITS,
+    TAGS,
+    absolute,
     below,
     count_bits,
     exp2,
     fma,
     highest,
+    if_below,
     load,
     lowest,
     maximum,
@@ -20,29 +23,36 @@ from napari_patchwise.kernels.simd.lanes import (
     splat,
     sqrt,
     store,
+    tag_of,
     tagged,
     total,
 )
 from napari_patchwise.kernels.simd.squares import (
     add_outer,
+    gather_square,
     load_square,
     store_square,
     transpose,
     whiten_square,
     zero_square,
 )
-from napari_patchwise.kernels.simd.vector import Vector
+from napari_patchwise.kernels.simd.vector import NATIVE_LANES, Vector
 from napari_patchwise.kernels.simd.windows import new_window, run_sum, slide
 
 __all__ = [
+    "NATIVE_LANES",
+    "TAGS",
     "TAG_BITS",
     "Vector",
+    "absolute",
     "add_outer",
     "below",
     "count_bits",
     "exp2",
     "fma",
+    "gather_square",
     "highest",
+    "if_below",
     "load",
     "load_square",
     "lowest",
@@ -56,6 +66,7 @@ __all__ = [
     "sqrt",
     "store",
     "store_square",
+    "tag_of",
     "tagged",
     "total",
     "transpose",

@@ -4,9 +4,10 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import overload
+from numba.extending import lower_builtin, type_callable
 
 from napari_patchwise.kernels.simd.vector import (
     FLOAT,
@@ -88,16 +89,18 @@ def _lanewise(emit: Callable[..., Any], *operands: Any, returns: Any = None) -> 
 
 
 def _define_operator(symbol: Any, instruction: str) -> None:
-    @intrinsic
-    def operate(typing: Any, left: Any, right: Any) -> Any:
-        return _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b), left, right)
+    """Emit the instruction in place. An `overload` would compile a function for each use."""
 
-    def implement(left, right):  # type: ignore[no-untyped-def]  # numba compares annotations
-        if isinstance(left, VectorType) or isinstance(right, VectorType):
-            return lambda left, right: operate(left, right)
-        return None
+    def result(left: Any, right: Any) -> Any:
+        return next((own for own in (left, right) if isinstance(own, VectorType)), None)
 
-    overload(symbol, jit_options={"forceinline": True})(implement)
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        emit = _lanewise(lambda _, a, b: getattr(builder, instruction)(a, b), *signature.args)[1]
+        return emit(context, builder, signature, values)
+
+    type_callable(symbol)(lambda context: result)
+    for pair in ((VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)):
+        lower_builtin(symbol, *pair)(build)
 
 
 _define_operator(operator.add, "fadd")
@@ -130,6 +133,21 @@ def minimum(typing: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def maximum(typing: Any, a: Any, b: Any) -> Any:
     return _lanewise(_pick(">"), a, b)
+
+
+@intrinsic
+def if_below(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`if_below(a, b, then, otherwise)`: `then` in the lanes where `a` is less than `b`."""
+
+    def emit(builder: Any, x: Any, y: Any, *choices: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", x, y), *choices)
+
+    return _lanewise(emit, a, b, then, otherwise)
+
+
+@intrinsic
+def absolute(typing: Any, a: Any) -> Any:
+    return _lanewise(lambda builder, x: call_llvm(builder, "fabs", x), a)
 
 
 @intrinsic
@@ -181,6 +199,19 @@ def _integers(builder: Any, vector: Any) -> tuple[Any, Callable[[int], Any]]:
 
 
 TAG_BITS = 12
+TAGS = np.arange(2**TAG_BITS, dtype=np.int32).view(np.float32)
+"""Item i has the bits of the integer i."""
+
+
+@intrinsic
+def tag_of(typing: Any, value: Any) -> Any:
+    """`tag_of(value)`: the tag in one lane of what `tagged` gave."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        tag = builder.and_(builder.bitcast(values[0], INT), INT((1 << TAG_BITS) - 1))
+        return builder.zext(tag, ir.IntType(64))
+
+    return types.int64(types.float32), build
 
 
 @intrinsic

@@ -1,4 +1,4 @@
-"""A square: eight vectors of eight lanes, which stay in registers."""
+"""A square: eight vectors that stay in registers. Most operations need eight lanes."""
 
 from typing import Any
 
@@ -47,6 +47,28 @@ def load_square(typing: Any, array: Any, index: Any, pitch: Any) -> Any:
 
 
 @intrinsic
+def gather_square(typing: Any, array: Any, column: Any, rows: Any, first: Any, last: Any) -> Any:
+    """`gather_square(array, column, rows, first, last)`: eight values from `column` on, in the
+    rows of a matrix that `rows[first:]` names. `rows[last]` stands in for later ones."""
+    square = types.UniTuple(VectorType(8), 8)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        matrix, column, numbers, first, last = values
+        shape = context.make_array(array)(context, builder, matrix).shape
+        numbers, found = context.make_array(rows)(context, builder, numbers).data, []
+        for step in range(8):
+            index = builder.add(first, first.type(step))
+            index = builder.select(builder.icmp_signed("<", index, last), index, last)
+            row = builder.load(builder.gep(numbers, [index]))
+            start = builder.add(builder.mul(row, builder.extract_value(shape, 1)), column)
+            address = vector_address(context, builder, signature, (matrix, start), 8)
+            found.append(builder.load(address, align=4))
+        return context.make_tuple(builder, square, found)
+
+    return square(array, types.intp, rows, types.intp, types.intp), build
+
+
+@intrinsic
 def store_square(typing: Any, array: Any, index: Any, pitch: Any, square: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         rows = cgutils.unpack_tuple(builder, values[3])
@@ -59,13 +81,16 @@ def store_square(typing: Any, array: Any, index: Any, pitch: Any, square: Any) -
 def _rows(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     array, index, pitch = values[:3]
     starts = [builder.add(index, builder.mul(pitch, pitch.type(row))) for row in range(8)]
-    return [vector_address(context, builder, signature, (array, start), 8) for start in starts]
+    lanes = signature.args[3].dtype.lanes if len(values) > 3 else 8
+    return [vector_address(context, builder, signature, (array, start), lanes) for start in starts]
 
 
 @intrinsic
-def zero_square(typing: Any) -> Any:
-    square = types.UniTuple(VectorType(8), 8)
-    return square(), lambda context, *_: context.get_constant_null(square)
+def zero_square(typing: Any, lanes: Any) -> Any:
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    square = types.UniTuple(VectorType(lanes.literal_value), 8)
+    return square(lanes), lambda context, *_: context.get_constant_null(square)
 
 
 @intrinsic

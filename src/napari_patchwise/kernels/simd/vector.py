@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import models, register_model
@@ -21,6 +21,9 @@ Vector = Any
 
 FLOAT = ir.FloatType()
 INT = ir.IntType(32)
+_FEATURES = getattr(config, "CPU_FEATURES", None) or binding.get_host_cpu_features().flatten()
+NATIVE_LANES = 16 if "+avx512f" in _FEATURES else 8
+"""For loops that hold eight vectors in registers. numba's cache is keyed by the same features."""
 
 
 class VectorType(types.Type):

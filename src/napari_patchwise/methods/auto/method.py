@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import field_validator
@@ -10,6 +10,7 @@ from pydantic import field_validator
 from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.team import Team
+from napari_patchwise.kernels import usual_calls
 from napari_patchwise.methods.auto import scales
 from napari_patchwise.methods.auto.error import ERROR_REACH, expected_variance
 from napari_patchwise.methods.auto.passes import Pass, halo_of, refine
@@ -97,6 +98,11 @@ class Auto(Method):
     def maps(self) -> tuple[Map, ...]:
         return self.possible_maps * self.error_map
 
+    def kernels(self, axes: str) -> set[Any]:
+        kernels = usual_calls.RIDGE | (usual_calls.TIME_COURSES if "T" in axes else set())
+        has_mixture = schedule_for(self.effort, 1 + ("Z" in axes), 0).mixture
+        return kernels | usual_calls.MIXTURE if has_mixture else kernels
+
     def resolve(self, scene: Scene) -> Self:
         """`frames` stays None unless this is a movie, or has joined channels."""
         is_timed = scene.axes.startswith("T")
@@ -135,7 +141,7 @@ class Auto(Method):
             return state
         if sample.crops and len(sample.crops[0].values) > 1:
             state["colours"] = colour_pca(sample.crops)
-        if mixture := self._mixture:
+        if mixture := self._mixture(state):
             model = mixture.fit(sample, team.part(0.6))
             state |= {_MIXTURE + name: values for name, values in model.items()}
 
@@ -148,7 +154,7 @@ class Auto(Method):
         return state
 
     def overfit(self, state: State) -> float:
-        mixture = None if self.frames else self._mixture
+        mixture = None if self.frames else self._mixture(state)
         return float(state["share"]) * mixture.overfit(_of_mixture(state)) if mixture else 0
 
     def check(self, state: State, samples: int) -> None:
@@ -156,7 +162,7 @@ class Auto(Method):
             return
         if samples > 1 and state["colours"].shape != (samples, samples):
             raise ValueError("its colours do not match its channels")
-        if mixture := self._mixture:
+        if mixture := self._mixture(state):
             mixture.check(_of_mixture(state), samples)
             float(state["share"])
 
@@ -215,11 +221,11 @@ class Auto(Method):
     def _estimates(self, tile: Tile, box: Box, state: State, team: Team) -> list[Floats]:
         """The estimate by patch groups, then HDMI's if this effort has one."""
         colours, other = state.get("colours"), None
-        if mixture := self._mixture:
+        if mixture := self._mixture(state):
             learned = _of_mixture(state)
             wide = box.grown(scales.MERGE_HALO).grown(halo_of(self._passes(0)[1:]))
             wide = wide.within(tile.image).within(tile.box)
-            other = tile.holding(mixture.apply(tile, wide, learned, team.part(0.4)).values, wide)
+            other = tile.holding(mixture.denoised(tile, wide, learned, team.part(0.4)), wide)
             team = team.part(0.6)
         if colours is None:
             return [estimate.values for estimate in self._denoise(tile, box, 0, team, other)]
@@ -272,11 +278,15 @@ class Auto(Method):
     def _schedule(self) -> Schedule:
         return schedule_for(self.effort, self.patch_depth or 1, (self.search_depth or 1) // 2)
 
-    @property
-    def _mixture(self) -> HDMI | None:
-        """HDMI, with patches no larger than the first pass's, so that it needs no more halo."""
-        mixture = self._schedule.mixture
-        return mixture and mixture.model_copy(update={"patch_depth": self.patch_depth})
+    def _mixture(self, state: State) -> HDMI | None:
+        """HDMI, with patches no larger than the first pass's halo. A fit has their width."""
+        if not (mixture := self._schedule.mixture):
+            return None
+        sizes = {"patch_depth": self.patch_depth or 1}
+        if "means" in (learned := _of_mixture(state)):
+            area = learned["means"].shape[1] // len(learned["offsets"]) // sizes["patch_depth"]
+            sizes["patch_size"] = math.isqrt(area)
+        return mixture.model_copy(update=sizes)
 
 
 def _of_mixture(state: State) -> State:

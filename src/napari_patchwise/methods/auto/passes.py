@@ -8,7 +8,8 @@ import numpy as np
 from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.team import Team
-from napari_patchwise.kernels.patches import cover, pieces_of, window_of
+from napari_patchwise.kernels.low_rank import low_rank_noise
+from napari_patchwise.kernels.patches import cover, window_of
 from napari_patchwise.kernels.ridge import ridge_noise
 from napari_patchwise.methods.common.block_matching import BlockMatching, candidate_correlations
 from napari_patchwise.methods.common.tile import Tile, add_blocks
@@ -28,6 +29,8 @@ class Pass(NamedTuple):
     """The noise variance that the pass assumes in its input."""
     keep: float
     """The share of what it removes that stays in the next pass's input."""
+    tolerance: float
+    """For `low_rank_noise`."""
 
 
 def halo_of(passes: Sequence[Pass]) -> Shape:
@@ -65,37 +68,24 @@ def estimate_noise_in(
     """What one pass removes from `box`. Patches are matched in `guide`."""
     matching, grid, samples = step.matching, step.matching.grid, len(noisy.values)
     lags, correlations = candidate_correlations(matching, noisy.noise)
-    variance, ridge, gain = step.variance, 1.0, 1.0
-    if pilot is None:
-        variance *= noisy.noise.area**_MARGIN_FOR_CORRELATION
-        ridge, gain = _RIDGE_WITHOUT_PILOT, 1 + _RIDGE_WITHOUT_PILOT
+    variance = step.variance * (noisy.noise.area**_MARGIN_FOR_CORRELATION if pilot is None else 1)
     window = window_of(grid.patch)
 
     def aggregate(block: Box) -> tuple[Box, Floats]:
         reached = matching.reached(block)
-        members, offsets = matching.match(guide, block), matching.offsets(reached)
+        members, (starts, offsets, pieces) = matching.match(guide, block), matching.layout(block)
         values = noisy.cut(reached)
-        guesses = values if pilot is None else pilot.cut(reached)
-        starts, pieces = grid.starts(block, reached), pieces_of((1, *grid.patch), values.shape)
+        guesses = None if pilot is None else pilot.cut(reached)
         variances = noisy.noise.variances(values, starts, grid.patch)
         variances *= variance * (1 - _FEW_PHOTONS_RELIEF * np.maximum(1 - variances, 0) ** 2)
+        groups = starts, members, offsets, pieces, variances, lags, correlations
         sums = np.zeros((2, *values.shape), np.float32)
         for sample in range(samples):
-            ridge_noise(
-                guesses[sample],
-                values[sample],
-                starts,
-                members,
-                offsets,
-                pieces,
-                variances,
-                ridge,
-                gain,
-                lags,
-                correlations,
-                sums[0, sample],
-                sums[1, sample].reshape(-1),
-            )
+            out = sums[0, sample], sums[1, sample].reshape(-1)
+            if guesses is None:
+                ridge_noise(values[sample], *groups, _RIDGE_WITHOUT_PILOT, *out)
+            else:
+                low_rank_noise(guesses[sample], values[sample], *groups, step.tolerance, *out)
             cover(sums[1, sample], window)
         return reached, sums.reshape(-1, *reached.shape)
 

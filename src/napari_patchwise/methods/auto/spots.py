@@ -8,7 +8,6 @@ from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box
 from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.spots import (
-    CELL,
     MARGIN,
     RADIUS,
     TAPS,
@@ -18,6 +17,8 @@ from napari_patchwise.kernels.spots import (
 )
 from napari_patchwise.methods.common.tile import Tile, TileNoise, bands, join_blocks
 
+# The noise's variance is looked up once in a square of this side.
+CELL = 4
 # In σ of the middle matched filter. Lower peaks would gain more noise than light.
 _LEAST_PEAK = 6
 # A volume's estimate is better, so a false spot costs more. Chosen on two real volumes.
@@ -42,14 +43,18 @@ def keep_spots(noisy: Tile, estimate: Tile, box: Box, is_volume: bool, team: Tea
         top, left = (start % CELL for start in near.start[1:])
         cells = near.grown((-planes, top, left), (-planes, 0, 0))
         variances = noise.variance_of(estimate.cut(cells)[..., ::CELL, ::CELL])
+        variances = variances.repeat(CELL, axis=2).repeat(CELL, axis=1)
+        variances = variances[:, top : top + near.shape[1], left : left + near.shape[2]].copy()
         guesses, values = estimate.cut(near), estimate.cut(block)
+        filtered = np.zeros((near.shape[0], len(TAPS), *near.shape[1:]), np.float32)
         for guess, residual, out in zip(guesses, noisy.cut(near) - guesses, values, strict=True):
-            filtered = matched_filters(residual)
+            matched_filters(residual, filtered)
             for z, plane in enumerate(out):
-                around, own = filtered[z : z + 2 * planes + 1], guess[z + planes]
-                spots = spots_in(around, own, variances[z], top, left, sigmas)
-                rest = residual[z : z + 2 * planes + 1].mean(axis=0) - spots
-                spots += light_around_peaks(own + spots, rest, least)
+                around, own = slice(z, z + 2 * planes + 1), guess[z + planes]
+                spots = np.zeros_like(own)
+                spots_in(filtered[around], own, variances[z], sigmas, spots)
+                rest = residual[around].mean(axis=0) if planes else residual[z]
+                light_around_peaks(own + spots, rest - spots, float(least), spots)
                 plane += spots[inner]
         return values
 

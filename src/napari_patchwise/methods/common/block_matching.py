@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +17,28 @@ from napari_patchwise.kernels.matching import (
     RUNS_AT_ONCE,
     match_patches,
 )
+from napari_patchwise.kernels.patches import Pieces, pieces_of
 from napari_patchwise.methods.common.grid import Grid
 from napari_patchwise.methods.common.tile import FAR, Tile, TileNoise
 
 Indices = NDArray[np.int64]
 
+# Smaller blocks spend more in Python, which holds the GIL. Larger ones leave the cache.
+_PLANE_SIDE = 192
 
-@dataclass(frozen=True)
+
+class BlockLayout(NamedTuple):
+    """Flat indices in an array of the pixels that a block of references reaches."""
+
+    starts: Indices
+    """Of each reference."""
+    offsets: Indices
+    """Of each candidate, from its reference."""
+    pieces: Pieces
+    """Of a patch of one sample."""
+
+
+@dataclass(frozen=True, eq=False)
 class BlockMatching:
     """How groups are found. Sizes are along (Z, Y, X), and equal along Y and X."""
 
@@ -30,12 +46,14 @@ class BlockMatching:
     search_radius: Shape
     """Of the round search window."""
     size: int
+    is_sparse: bool = False
+    """Whether to compare every other pixel, as on a chessboard. A cleaned guide needs no more."""
 
     @staticmethod
     @lru_cache(maxsize=256)
-    def of(grid: Grid, reach: Shape, size: int) -> "BlockMatching":
+    def of(grid: Grid, reach: Shape, size: int, is_sparse: bool = False) -> "BlockMatching":
         """The one instance with these settings, so that its tables are made once."""
-        matching = BlockMatching(grid, reach, size)
+        matching = BlockMatching(grid, reach, size, is_sparse)
         found = int(matching.is_candidate.sum())
         if not size <= found <= len(matching.candidates) <= MOST_CANDIDATES:
             raise ValueError(
@@ -44,7 +62,7 @@ class BlockMatching:
             )
         return matching
 
-    @property
+    @cached_property
     def halo(self) -> Shape:
         """A pixel lies in a member, whose reference has other members as far again."""
         return tuple(
@@ -53,38 +71,24 @@ class BlockMatching:
 
     def blocks(self, box: Box, image: Box) -> list[Box]:
         """Blocks of the references whose groups can cover `box`."""
-        return self.grid.blocks(
-            box.grown(self.search_radius), image, max(64, 24 * self.grid.stride[1])
-        )
+        side = _PLANE_SIDE if self.halo[0] == 0 else max(64, 32 * self.grid.stride[1])
+        return self.grid.blocks(box.grown(self.search_radius), image, side)
 
     def reached(self, block: Box) -> Box:
         """The pixels that the groups of a block can touch, and spare ones after each row."""
-        return self.grid.pixels(block).grown(self.search_radius).grown((0, 0, 0), (0, 0, RUN))
+        return _reached(self, block)
+
+    def layout(self, block: Box) -> BlockLayout:
+        return _layout(self, block.shape)
 
     def match(self, guide: Tile, block: Box) -> NDArray[np.int32]:
         """The candidates in each group of a block. The first is the reference itself."""
-        grid, reached = self.grid, self.reached(block)
-        values = guide.cut(reached, grid.covered(guide.image), FAR)
-        side = math.gcd(grid.stride[1], grid.patch[1])
-        members = np.empty((math.prod(block.shape), self.size), np.int32)
-        members[:, 0] = self._own
-        _, rows, pitch = reached.shape
-        match_patches(
-            values,
-            (self.search_radius[0] * rows + self.search_radius[1]) * pitch + self.search_radius[2],
-            block.shape,
-            (grid.stride[0] * rows * pitch, side),
-            _cell((len(values), grid.patch[0], side, side), values.shape),
-            (grid.stride[1] // side, grid.patch[1] // side),
-            self.offsets(reached)[::RUN].copy(),
-            _penalties(self, len(values), guide.noise),
-            members,
-        )
+        values = guide.cut(self.reached(block), self.grid.covered(guide.image), FAR)
+        first, steps, cell, cells, runs = _search(self, block.shape, len(values))
+        members = np.full((math.prod(block.shape), self.size), self._own, np.int32)
+        penalties = _penalties(self, len(values), guide.noise)
+        match_patches(values, first, block.shape, steps, cell, cells, runs, penalties, members)
         return members
-
-    def offsets(self, reached: Box) -> Indices:
-        """The flat offset of each candidate from its reference."""
-        return _offsets(self, reached.shape[1:])
 
     @cached_property
     def candidates(self) -> Indices:
@@ -113,20 +117,45 @@ class BlockMatching:
         return int(np.argmin(np.abs(self.candidates).sum(axis=1)))
 
 
-@lru_cache(maxsize=256)
-def _cell(cell: Shape, block: Shape) -> Indices:
-    return np.ravel_multi_index(np.nonzero(np.ones(cell)), block)
+# Python's share of a block holds the GIL, so all that can be is worked out once.
+@lru_cache(maxsize=4096)
+def _reached(matching: BlockMatching, block: Box) -> Box:
+    return matching.grid.pixels(block).grown(matching.search_radius).grown((0, 0, 0), (0, 0, RUN))
 
 
 @lru_cache(maxsize=256)
-def _offsets(matching: BlockMatching, plane: Shape) -> Indices:
-    return matching.candidates @ (plane[0] * plane[1], plane[1], 1)
+def _layout(matching: BlockMatching, shape: Shape) -> BlockLayout:
+    grid, reached = matching.grid, matching.reached(Box.of(shape))
+    _, rows, pitch = reached.shape
+    return BlockLayout(
+        grid.starts(Box.of(shape), reached),
+        matching.candidates @ (rows * pitch, pitch, 1),
+        pieces_of((1, *grid.patch), (1, *reached.shape)),
+    )
+
+
+@lru_cache(maxsize=256)
+def _search(matching: BlockMatching, shape: Shape, samples: int) -> tuple[Any, ...]:
+    """The arguments of `match_patches` that follow from the shape of a block."""
+    grid, layout = matching.grid, _layout(matching, shape)
+    held = matching.reached(Box.of(shape)).shape
+    side = math.gcd(grid.stride[1], grid.patch[1])
+    pixels = np.argwhere(np.ones((samples, grid.patch[0], side, side)))
+    if matching.is_sparse:
+        pixels = pixels[pixels[:, 1:].sum(axis=1) % 2 == 0]
+    return (
+        int(layout.starts[0]),
+        (grid.stride[0] * held[1] * held[2], side),
+        np.ravel_multi_index(tuple(pixels.T), (samples, *held)),
+        (grid.stride[1] // side, grid.patch[1] // side),
+        layout.offsets[::RUN].copy(),
+    )
 
 
 @lru_cache(maxsize=64)
 def _penalties(matching: BlockMatching, samples: int, noise: TileNoise) -> Floats:
     # Patches whose noise correlates seem nearer than they are.
-    values = samples * math.prod(matching.grid.patch)
+    values = samples * math.prod(matching.grid.patch) / (1 + matching.is_sparse)
     penalties = 2 * values * noise.correlation(matching.candidates)
     penalties = np.where(matching.is_candidate, penalties - penalties.min() + 1e-3, EXCLUDED)
     penalties[matching._own] = EXCLUDED

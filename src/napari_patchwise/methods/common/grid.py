@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from napari_patchwise.core.box import Box, Shape
 
-_LEAST_SPLIT = 96
+_LEAST_SPLIT = 160
 
 
 @dataclass(frozen=True)
@@ -32,27 +32,15 @@ class Grid:
             ),
         )
 
-    def blocks(self, box: Box, image: Box, side: int, whole: bool = False) -> list[Box]:
-        """The patches that overlap `box`, in blocks up to `side` pixels wide.
-
-        `whole` adds the other patches that these blocks have in the whole image.
-        """
+    def blocks(self, box: Box, image: Box, side: int) -> list[Box]:
+        """The patches that overlap `box`, in blocks up to `side` pixels wide."""
         overlapping = self._overlapping(box)
         everything = self._all(image)
         # Equal blocks, and at least two along an axis, keep all workers busy on a small image.
         counts = [max(-(-n // side), 1 + (n >= _LEAST_SPLIT)) for n in image.shape[1:]]
         cell = [-(-n // count) for n, count in zip(everything.shape[1:], counts, strict=True)]
-        planes = 1 if whole else max(1, side**2 // (self.stride[0] * math.prod(image.shape[1:])))
-        if whole:
-            before, after = np.array(overlapping) * [[1], [-1]] % (1, *cell)
-            overlapping = overlapping.grown(before.tolist(), after.tolist())
+        planes = max(1, side**2 // (self.stride[0] * math.prod(image.shape[1:])))
         return overlapping.within(everything).split_on_grid((planes, *cell))
-
-    def overlaps(self, block: Box, box: Box) -> NDArray[np.bool_]:
-        """For each patch of a block in turn, whether it overlaps `box`."""
-        found = np.zeros(block.shape, np.bool_)
-        found[self._overlapping(box).within(block).slices(block)] = True
-        return found.ravel()
 
     def around(self, box: Box, image: Box) -> list[NDArray[np.int64]]:
         """Along each axis, the number of the patch that is most nearly centred on each pixel."""

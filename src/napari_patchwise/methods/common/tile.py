@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from napari_patchwise.core.arrays import Floats
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.team import Team
-from napari_patchwise.kernels.blocks import add_block, cut_block
+from napari_patchwise.kernels.blocks import add_block, cut_block, sources
 from napari_patchwise.kernels.patches import patch_means, pieces_of
 from napari_patchwise.noise.vst import Stabiliser
 
@@ -144,9 +144,10 @@ class Tile:
         """
         out = np.empty((len(self.values), *box.shape), np.float32)
         limits = box if mirrored is None else mirrored
-        cut_block(
-            self.values, self.box.start, self.image.stop, *limits, float(fill), box.start, out
+        planes, rows, columns = map(
+            sources, *box, self.image.stop, *limits, self.box.start, self.values.shape[1:]
         )
+        cut_block(self.values, planes, rows, columns, float(fill), out)
         return out
 
 

@@ -10,14 +10,17 @@ from pydantic import Field
 from napari_patchwise.core.arrays import Doubles, Floats
 from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.core.team import Team
+from napari_patchwise.kernels import usual_calls
 from napari_patchwise.kernels.mixture import scatter_noise
-from napari_patchwise.kernels.patches import SPARE_COLUMNS, cover, pieces_of, window_of
+from napari_patchwise.kernels.patches import cover, pieces_of, window_of
 from napari_patchwise.methods.base import Estimate, Method, Sample, Scene, State, expert
 from napari_patchwise.methods.common.grid import Grid
 from napari_patchwise.methods.common.tile import Tile, TileNoise, add_blocks
 from napari_patchwise.methods.hdmi.em import learn
+from napari_patchwise.methods.hdmi.labels import label_pixels
 from napari_patchwise.methods.hdmi.mixture import Mixture
 from napari_patchwise.methods.hdmi.patches import Patches
+from napari_patchwise.methods.hdmi.scoring import LIKELY_GROUPS, Scorer
 from napari_patchwise.methods.maps import Map
 
 HOUDARD_BOUVEYRON_DELON = (
@@ -59,14 +62,18 @@ class HDMI(Method):
     """The most groups in the mixture, K. More fit varied images better, and take longer."""
     select_sigma: bool = Field(False, title="Choose σ by BIC")
     """Rescale the noise level to the one whose model has the best BIC."""
-    training_patches: int | None = expert(100_000, {"none": "all"}, ge=100, le=10**8)
-    """The most patches that the mixture learns from. None learns from all, in every iteration."""
+    training_patches: int | None = expert(80_000, {"none": "all"}, ge=100, le=10**8)
+    """The most patches in an EM iteration. None learns from all, in every iteration."""
     iterations: int | None = expert(None, ge=1, le=500)
     """EM iterations. On a sample, all but the last two use a quarter of it."""
     patch_depth: int | None = expert(None, ge=1, le=15)
     """Planes in a 3D patch. Automatic follows the voxel spacing."""
     stride: int | None = expert(None, ge=1, le=12)
-    """Step along Y and X between the patches that are denoised and mapped. Larger is quicker."""
+    """Step along Y and X between the patches that are denoised. Larger is quicker, and from 3 on
+    also skips planes."""
+
+    def kernels(self, axes: str) -> set[Any]:
+        return usual_calls.MIXTURE
 
     def resolve(self, scene: Scene) -> Self:
         depth = min(self.patch_depth or scene.planes(self.patch_size or 6, 4), scene.shape[0])
@@ -79,7 +86,7 @@ class HDMI(Method):
         # Every other patch costs 0.04 dB, and a quarter of the time.
         is_thorough = width < 6 or (self.training_patches is None and depth <= 2)
         stride = min(self.stride or (1 if is_thorough else 2), width)
-        iterations = 8 if self.training_patches is None or self.select_sigma else 4
+        iterations = 24 if self.training_patches is None else 8 if self.select_sigma else 3
         chosen = self._with_defaults(iterations=iterations)
         return chosen.model_copy(
             update={"patch_size": width, "patch_depth": depth, "stride": stride}
@@ -102,7 +109,7 @@ class HDMI(Method):
             early = min(most, max(most // 4, 4 * groups * patches.pieces.values))
             sizes = [*[early] * self.iterations, max(most // 2, early), most][-self.iterations :]
         whitening = _whitening(sample.crops[0].noise, len(offsets), self.grid.patch)
-        learned = learn(patches, groups, whitening, sizes, self.select_sigma, team)
+        learned = learn(patches, groups, whitening, sizes, self.select_sigma, self._likely, team)
         history = {"likelihoods": learned.likelihoods, "bic": learned.bic}
         # Overlapping patches share each parameter, and their shifts about double its effect.
         pixels = max(sum(int(usable.sum()) for usable in sample.usable), 1)
@@ -134,55 +141,68 @@ class HDMI(Method):
             raise ValueError("its offsets do not match its channels")
 
     def halo(self, state: State) -> Shape:
-        return tuple(width - 1 for width in self.grid.patch)
+        grid = self.grid
+        return tuple(width + step - 2 for width, step in zip(grid.patch, grid.stride, strict=True))
 
     def apply(self, tile: Tile, box: Box, state: State, team: Team) -> Estimate:
-        grid, mixture = self.grid, Mixture.of(state)
-        # BLAS rounds a row by its place in the matrix, so that must be the same in every tile.
-        blocks = grid.blocks(box, tile.image, side=48 * grid.stride[1], whole=True)
-        numbers = Box(blocks[0].start, blocks[-1].stop)
+        grid, scorer = self.grid, Scorer(Mixture.of(state), self._likely)
+        wide = box.grown([step - 1 for step in grid.stride]).within(tile.image)
+        values, best = self._denoise(tile, wide, state, scorer, team.part(0.7))
+        groups = label_pixels(tile, box, grid, best, scorer, state["offsets"], team.part(0.3))
+        dimensions = scorer.mixture.dimensions.astype(np.uint16)[groups]
+        maps: dict[str, NDArray[Any]] = {"cluster": groups + 1, "dimension": dimensions}
+        return Estimate(values[:, *box.slices(wide)], maps)
+
+    def denoised(self, tile: Tile, box: Box, state: State, team: Team) -> Floats:
+        """`apply` without the maps."""
+        return self._denoise(tile, box, state, Scorer(Mixture.of(state), self._likely), team)[0]
+
+    def _denoise(
+        self, tile: Tile, box: Box, state: State, scorer: Scorer, team: Team
+    ) -> tuple[Floats, tuple[Box, NDArray[np.uint8]]]:
+        """Also returns the patches that overlap `box`, and the likeliest group of each."""
+        grid, mixture = self.grid, scorer.mixture
+        blocks = grid.blocks(box, tile.image, side=64 * grid.stride[1])
+        numbers = blocks[0].hull(blocks[-1])
         spread = np.float32(tile.noise.area * mixture.sigma**2)
-        best = np.empty(numbers.shape, np.uint8)
+        best, errors = np.empty(numbers.shape, np.uint8), np.resize(mixture.errors, 256)
 
         def denoise(block: Box) -> tuple[Box, Floats]:
-            reached = grid.pixels(block).grown((0, 0, 0), (0, 0, SPARE_COLUMNS))
-            values, starts = tile.cut(reached), grid.starts(block, reached)
-            patches = Patches.at(values, starts, grid.patch, state["offsets"], tile.noise)
+            reached, patches = Patches.on(tile, grid, block, state["offsets"])
             # A pixel is estimated best by the patches that surround it.
-            pieces = pieces_of((len(values), *grid.patch), values.shape, tapered=True)
+            shape = patches.block.shape
+            pieces = pieces_of((shape[0], *grid.patch), shape, tapered=True)
             shapes, levels = patches.gather()
-            sums = np.zeros((len(values) + 1, *reached.shape), np.float32)
-            winners = np.zeros(len(shapes), np.uint8)
-            is_needed = grid.overlaps(block, box)
-            for batch in filter(lambda batch: is_needed[batch].any(), patches.batches()):
-                scored = mixture.score(shapes[batch], levels[batch])
-                noise = mixture.expected_noise(scored, levels[batch])
-                # The distance rounds badly on very bright patches, but is never under the noise's.
-                removed = noise[:, : pieces.values]
-                distances = np.maximum(scored.distances, np.vecdot(removed, removed) / spread)
-                shares = _explained(distances, pieces.values)
-                if patches.sigmas is not None:
-                    shares[: len(starts[batch])] *= patches.sigmas[batch]
-                weights = np.reciprocal(1 + mixture.errors @ scored.responsibilities)
-                scatter_noise(noise, shares, weights, starts[batch], pieces, sums, sums[-1].ravel())
-                winners[batch] = scored.best
+            scored = scorer.score(shapes, levels)
+            responsibilities = scored.responsibilities
+            noise = scorer.expected_noise(shapes, levels, scored.groups, responsibilities)
+            # The distance rounds badly on very bright patches, but is never under the noise's.
+            distances = scorer.norms(shapes, levels) + scored.best_costs
+            shares = _explained(
+                np.maximum(distances, np.vecdot(noise, noise) / spread), pieces.values
+            )
+            if patches.sigmas is not None:
+                shares *= patches.sigmas
+            weights = np.reciprocal(1 + sum(errors[scored.groups] * responsibilities))
+            sums = np.zeros((shape[0] + 1, *reached.shape), np.float32)
+            scatter_noise(noise, shares, weights, patches.starts, pieces, sums, sums[-1].ravel())
             cover(sums[-1], window_of(grid.patch, tapered=True))
-            best[block.slices(numbers)] = winners[: len(patches)].reshape(block.shape)
+            best[block.slices(numbers)] = scored.best.reshape(block.shape)
             return reached, sums
 
         sums = add_blocks(denoise, blocks, box, team)
         noise = sums[:-1] / sums[-1]
-        del sums  # the maps need the room
-        around = zip(grid.around(box, tile.image), numbers.start, strict=True)
-        groups = best[np.ix_(*(indices - first for indices, first in around))]
-        dimensions = mixture.dimensions.astype(np.uint16)[groups]
-        maps: dict[str, NDArray[Any]] = {"cluster": groups + 1, "dimension": dimensions}
-        return Estimate(np.subtract(tile.over(box), noise, out=noise), maps)
+        return np.subtract(tile.over(box), noise, out=noise), (numbers, best)
+
+    @property
+    def _likely(self) -> int:
+        """How many groups a patch is scored under."""
+        return LIKELY_GROUPS * (2 if self.training_patches is None else 1)
 
     @property
     def grid(self) -> Grid:
         depth, width, stride = self._resolved("patch_depth", "patch_size", "stride")
-        return Grid((depth, width, width), (1, stride, stride))
+        return Grid((depth, width, width), (max(min(stride - 1, depth // 2), 1), stride, stride))
 
 
 def _explained(distances: Floats, values: int) -> Floats:

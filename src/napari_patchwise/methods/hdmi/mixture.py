@@ -3,34 +3,12 @@
 import math
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_patchwise.core.arrays import Doubles, Floats
-from napari_patchwise.kernels.mixture import LANES, remove_signal, weigh_groups
-
-BATCH = 6 * LANES
-"""Patches in each matrix product, whose result then stays in the cache."""
-
-
-def row_length(values: int) -> int:
-    """Columns in a matrix of patches of `values` values, with the spare ones."""
-    return -(-(values + 8) // LANES) * LANES
-
-
-class Scored(NamedTuple):
-    """The E-step's results for a batch of patches."""
-
-    responsibilities: Floats
-    """Shape (groups, patches)."""
-    best: NDArray[np.int32]
-    distances: Floats
-    """Squared Mahalanobis distance from the likeliest group."""
-    likelihoods: Floats
-    scores: Floats
-    whitened: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,84 +70,16 @@ class Mixture:
 
     @cached_property
     def colouring(self) -> NDArray[np.floating]:
-        return np.linalg.inv(self.whitening) if self._coloured else self.whitening
-
-    def score(self, shapes: Floats, levels: Floats) -> Scored:
-        """The E-step, for `BATCH` patches split into shape and level."""
-        filters, constants = self._scoring
-        groups, values = self.means.shape
-        white = self._transformed(shapes, self._to_white)
-        scores = filters[:, :values] @ white[:, :values].T
-        responsibilities, best = np.empty((groups, BATCH), np.float32), np.empty(BATCH, np.int32)
-        distances, likelihoods = np.empty((2, BATCH), np.float32)
-        weigh_groups(
-            scores,
-            white,
-            levels,
-            self.bounds,
-            constants,
-            responsibilities,
-            best,
-            distances,
-            likelihoods,
-        )
-        return Scored(responsibilities, best, distances, likelihoods, scores, white)
-
-    def expected_noise(self, scored: Scored, levels: Floats) -> Floats:
-        """y − E[X | Y = y] for each patch of a batch."""
-        filters, constants = self._scoring
-        noise = scored.whitened
-        remove_signal(
-            scored.scores, levels, self.bounds, constants, filters, scored.responsibilities, noise
-        )
-        return self._transformed(noise, self._from_white)
-
-    @staticmethod
-    def _transformed(rows: Floats, transform: Floats) -> Floats:
-        return rows * transform if transform.ndim == 0 else rows[:, : len(transform)] @ transform
+        return self.whitening if self.is_white else np.linalg.inv(self.whitening)
 
     @cached_property
-    def _to_white(self) -> Floats:
-        return self._as_transform(self.whitening / self.sigma)
+    def is_white(self) -> bool:
+        return np.array_equal(self.whitening, np.eye(len(self.whitening)))
 
-    @cached_property
-    def _from_white(self) -> Floats:
-        return self._as_transform(self.colouring * self.sigma)
-
-    @cached_property
-    def _coloured(self) -> bool:
-        return not np.array_equal(self.whitening, np.eye(len(self.whitening)))
-
-    def _as_transform(self, matrix: NDArray[np.floating]) -> Floats:
-        """A matrix that keeps the spare columns, or just a number for white noise."""
-        if not self._coloured:
-            return np.array(matrix[0, 0], np.float32)
-        spare = row_length(len(matrix)) - len(matrix)
-        return np.pad(matrix, ((0, 0), (0, spare))).astype(np.float32)
-
-    @cached_property
-    def _scoring(self) -> tuple[Floats, Floats]:
-        """The rows of the E-step's matrix product, and each group's constants."""
-        groups, values = self.means.shape
-        to_white = self.whitening / self.sigma
-        levels = self.means.mean(axis=1).astype(np.float32)
-        shapes, flat = (self.means - levels[:, None]) @ to_white, to_white.sum(axis=0)
-        filters = np.zeros((self.bounds[-1] + 2 * groups, row_length(values)), np.float32)
-        constants = np.empty((groups, 5), np.float32)
-        for group, (start, stop) in enumerate(zip(self.bounds, self.bounds[1:], strict=False)):
-            variances = np.maximum(self.eigenvalues[group, : stop - start] / self.sigma**2, 1)
-            scaled = self.bases[start:stop] * np.sqrt(1 - 1 / variances)[:, None]
-            vectors = np.array([shapes[group], flat])
-            solved = vectors - vectors @ scaled.T @ scaled  # Σ⁻¹ = I − scaledᵀ scaled
-            filters[start:stop, :values] = scaled
-            filters[self.bounds[-1] + group :: groups, :values] = solved
-            products = solved @ vectors.T
-            volume = np.log(variances).sum() + values * math.log(2 * math.pi * self.sigma**2)
-            peak = math.log(self.shares[group]) - volume / 2
-            # Rounding in the basis must not let a distant level look likelier than a near one.
-            on_flat = max(products[1, 1], 1e-6 * flat @ flat)
-            constants[group] = levels[group], products[0, 0], products[0, 1], on_flat, peak
-        return filters, constants
+    def subspace(self, group: int) -> tuple[Floats, Doubles]:
+        """A group's basis, and its variance along each vector over σ²."""
+        basis = self.bases[self.bounds[group] : self.bounds[group + 1]]
+        return basis, np.maximum(self.eigenvalues[group, : len(basis)] / self.sigma**2, 1)
 
 
 def intrinsic_dimensions(eigenvalues: Doubles, sigma: float) -> NDArray[np.int64]:

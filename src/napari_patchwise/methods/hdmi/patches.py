@@ -1,7 +1,6 @@
 """The patches that a mixture learns from."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +11,16 @@ from napari_patchwise.core.box import Box, Shape
 from napari_patchwise.kernels.mixture import gather_shapes
 from napari_patchwise.kernels.patches import SPARE_COLUMNS, Pieces, pieces_of
 from napari_patchwise.methods.base import Sample
+from napari_patchwise.methods.common.grid import Grid
 from napari_patchwise.methods.common.tile import Tile, TileNoise
-from napari_patchwise.methods.hdmi.mixture import BATCH, row_length
+
+SPARE_PATCHES = 16
+"""What an array with a value for each patch needs after the last, for the widest vector."""
+
+
+def row_length(values: int) -> int:
+    """Columns in a matrix of patches of `values` values, with the spare ones."""
+    return -(-values // 8) * 8 + SPARE_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,13 @@ class Patches:
         return cls(block - offsets[:, None, None, None], starts, pieces, sigmas)
 
     @classmethod
+    def on(cls, tile: Tile, grid: Grid, block: Box, offsets: Floats) -> tuple[Box, "Patches"]:
+        """The pixels that are held for a block of a grid, and its patches."""
+        reached = grid.pixels(block).grown((0, 0, 0), (0, 0, SPARE_COLUMNS))
+        starts = grid.starts(block, reached)
+        return reached, cls.at(tile.cut(reached), starts, grid.patch, offsets, tile.noise)
+
+    @classmethod
     def of(cls, sample: Sample, patch: Shape, offsets: Floats) -> "Patches":
         """All the usable patches of a sample, in random order."""
         shape = tuple(map(max, patch, *(crop.box.shape for crop in sample.crops)))
@@ -63,23 +77,19 @@ class Patches:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, which: slice) -> "Patches":
+    def __getitem__(self, which: slice | NDArray[np.integer]) -> "Patches":
         sigmas = None if self.sigmas is None else self.sigmas[which]
         return Patches(self.block, self.starts[which], self.pieces, sigmas)
 
     def parts(self, most: int) -> list["Patches"]:
-        size = math.ceil(len(self) / math.ceil(len(self) / most) / BATCH) * BATCH
+        size = math.ceil(len(self) / math.ceil(len(self) / most))
         return [self[start : start + size] for start in range(0, len(self), size)]
 
     def gather(self) -> tuple[Floats, Floats]:
-        """Shapes with unit noise, and levels, padded with zeros to a whole number of batches."""
-        count = -(-len(self) // BATCH) * BATCH
-        shapes = np.zeros((count, row_length(self.pieces.values)), np.float32)
-        levels = np.zeros(count, np.float32)
+        """Shapes with unit noise, and levels with spare ones."""
+        shapes = np.zeros((len(self), row_length(self.pieces.values)), np.float32)
+        levels = np.zeros(len(self) + SPARE_PATCHES, np.float32)
         gather_shapes(self.block, self.starts, self.pieces, shapes, levels)
         if self.sigmas is not None:
-            shapes[: len(self)] /= self.sigmas[:, None]
+            shapes /= self.sigmas[:, None]
         return shapes, levels
-
-    def batches(self) -> Iterator[slice]:
-        return (slice(start, start + BATCH) for start in range(0, len(self), BATCH))
