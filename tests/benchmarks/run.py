@@ -30,6 +30,12 @@ def entries(methods, **options):
     return {name: partial(ours, method, **options) for name, method in methods.items()}
 
 
+# Two threads take more CPU time than one, and VapourSynth uses one.
+ONE_WORKER = entries(
+    {f"{name}, one worker": EFFORTS[name] for name in list(EFFORTS)[:2]}, workers=1
+)
+
+
 def without_sigma(noisy, sigma):
     return ours(pw.Auto(), noisy, None)
 
@@ -39,7 +45,7 @@ def set12(data, plot=None):
         f"NL-Means, 7 and 21, {kind}": pw.NLMeans(patch_size=7, search_size=21, reprojection=kind)
         for kind in ("patch", "centre")
     }
-    contenders = PEERS | entries(EFFORTS | OTHERS | same_work | FILTERS)
+    contenders = PEERS | ONE_WORKER | entries(EFFORTS | OTHERS | same_work | FILTERS)
     contenders["Auto, σ not given"] = without_sigma
     trials = table("Set12, σ = 25", contenders, list(with_white_noise(data, "set12", 25)), 25)
     if plot:
@@ -48,7 +54,7 @@ def set12(data, plot=None):
 
 def photographs(data):
     chosen = {name: PEERS[name] for name in ("bm3d", "VapourSynth, step 4")}
-    contenders = chosen | entries(EFFORTS | OTHERS)
+    contenders = chosen | ONE_WORKER | entries(EFFORTS | OTHERS)
     table("Other photographs, σ = 25", contenders, list(other_photographs(25)), 25)
 
 

@@ -88,7 +88,7 @@ def test_what_napari_imports_on_its_main_thread_is_light():
 
 def test_an_empty_viewer_compiles_and_says_what_to_do(viewer, monkeypatch, settle, run):
     warmed = []
-    monkeypatch.setattr("napari_patchwise.gui.forecast.warm_up", warmed.append)
+    monkeypatch.setattr("napari_patchwise.gui.forecast.warm_up", lambda own, _: warmed.append(own))
     widget = open_widget(viewer, pw.NLMeans)
     settle(widget)
     assert warmed == [pw.NLMeans()]

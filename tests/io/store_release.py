@@ -27,9 +27,15 @@ def store():
     stack = io.Stack(counts.astype("uint16"), "ZCYX", voxel, "µm", channel_names=("GFP", "DAPI"))
     io.write_image("input.tif", stack)
     noise = [pw.NoiseModel.poisson_gaussian(2, 100, 1), None]
-    for name, method in METHODS.items():
-        settings = method(**SMALL.get(name, {}))
-        fitted = pw.fit(stack.data, settings, axes="ZCYX", spacing=voxel, noise=noise, seed=7)
+    runs = {name: {"method": method(**SMALL.get(name, {}))} for name, method in METHODS.items()}
+    runs["options"] = {
+        "method": pw.Auto(error_map=True),
+        "span": "CZYX",
+        "strength": 0.8,
+        "hot_pixels": "remove",
+    }
+    for name, options in runs.items():
+        fitted = pw.fit(stack.data, axes="ZCYX", spacing=voxel, noise=noise, seed=7, **options)
         fitted.recipe.save(f"{name}.yaml")
         fitted.save(f"{name}.npz")
         assert main(f"run {name}.npz input.tif -o {name}.tif -q".split()) == 0

@@ -5,6 +5,8 @@ from collections.abc import Callable
 Progress = Callable[[float, str], object]
 """Takes the fraction done and the name of the current stage. Raises to cancel the run."""
 
+COMPILING = "Compiling (first use only)"
+
 
 class Cancelled(Exception):
     """Raise this from a progress callback to stop a run.

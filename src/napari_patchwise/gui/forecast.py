@@ -36,7 +36,7 @@ class Forecast(Panel):
     def compute(self) -> None:
         if self.setup.input.choice.layer is None:
             hint = partial(self.note.say, NO_IMAGE)
-            self.start("warm up", lambda _: warm_up(self.setup.method_type()), lambda _: hint())
+            self.start("warm up", partial(warm_up, self.setup.method_type()), lambda _: hint())
             return
         jobs = self.setup.jobs()
         if self.await_fits(jobs):

@@ -11,12 +11,11 @@ from qtpy.QtCore import QObject, QThreadPool, QTimer, Signal
 from superqt.utils import FunctionWorker, WorkerBase
 
 from napari_patchwise.core import errors
-from napari_patchwise.core.progress import Cancelled, Progress
+from napari_patchwise.core.progress import COMPILING, Cancelled, Progress
 from napari_patchwise.gui.controls import Note
 
 T = TypeVar("T")
 
-COMPILING = "Compiling (first use only)"
 _POLL_MILLISECONDS = 100
 # Each report has the whole window composed again, which is slow with no graphics card.
 # So the longer a task has run, the rarer they come.

@@ -172,7 +172,7 @@ def fit(
         return Fitted.of(recipe, checked_image(image), layout, team)
 
 
-def warm_up(method: Method) -> None:
+def warm_up(method: Method, progress: Progress) -> None:
     """Compile the kernels that a run of `method` needs, by running it on a tiny image."""
     photons = np.random.default_rng(0).poisson(np.linspace(5, 200, 64), (64, 64))
-    denoise(photons, method, workers=1)
+    denoise(photons, method, progress=progress)

@@ -26,7 +26,7 @@ from napari_patchwise.pipeline.axes import Layout, channel_order, span_within
 from napari_patchwise.pipeline.channel_fit import ChannelFit
 from napari_patchwise.pipeline.correction import Correction
 from napari_patchwise.pipeline.fit_file import load_fit, save_fit
-from napari_patchwise.pipeline.fitting import fit_channels
+from napari_patchwise.pipeline.fitting import fit_channels, prepare_kernels
 from napari_patchwise.pipeline.measure import (
     checked_camera,
     checked_noise,
@@ -304,6 +304,7 @@ class Fitted:
         plane or by pixel is measured again for an image of another size.
         """
         layout, recipe = self.layout(image.shape, axes), self.recipe
+        prepare_kernels(recipe.method, layout, team)
         if camera := recipe.open_camera():
             camera.check(layout.plane_shape)
         if not all(_suits(fit, layout, recipe) for fit in self.fits):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_patchwise.core.box import Box
+from napari_patchwise.core.progress import COMPILING
 from napari_patchwise.core.team import Team
 from napari_patchwise.kernels.ahead import compile_ahead
 from napari_patchwise.kernels.usual_calls import PREPROCESSING
@@ -27,7 +28,6 @@ from napari_patchwise.pipeline.source import Image
 from napari_patchwise.pipeline.survey import survey
 
 MOST_PIXELS_TO_LEARN_FROM = 2**27
-COMPILING = "Compiling (first use only)"
 _SAMPLE_PLANES = 8
 
 

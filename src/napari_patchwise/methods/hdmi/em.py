@@ -18,10 +18,10 @@ _PATCHES_IN_A_PART = 2048
 _PATCHES_AT_ONCE = 2**18
 _PATCHES_TO_JUDGE = 4096
 _PATCHES_TO_MERGE_BY = 2**14
-# Two equal groups overlap by 1, and two that share half their patches by about this.
+# Equal groups overlap by 1. This made real backgrounds one group, and cost photographs 0.02 dB.
 _MOST_OVERLAP = 0.3
-RANDOM_START_ITERATIONS = 20
-"""With so many, EM ends better from random groups, which are all of one size."""
+# With so many, EM ends better from random groups, which are all of one size.
+_RANDOM_START_ITERATIONS = 20
 _K_MEANS_PARTS = 8
 # Late, so that groups have had time to part. The last iteration makes up for it.
 _MERGES_BEFORE_THE_END = (2, 3)
@@ -87,7 +87,7 @@ def learn(
     """
     first = patches[: min(sizes[0], _START_PATCHES_FOR_A_VALUE * len(whitening))]
     work = len(first) + sum(sizes)
-    if len(sizes) < RANDOM_START_ITERATIONS:
+    if len(sizes) < _RANDOM_START_ITERATIONS:
         labels = _k_means(first, groups, whitening, team.part(0))
     else:
         labels = np.arange(len(first)) % groups
@@ -124,17 +124,14 @@ def _bic_curve(statistics: GroupStatistics, patches: int) -> Doubles:
 
 def em_iteration(patches: Patches, scorer: Scorer, merges: bool, team: Team) -> GroupStatistics:
     """One EM iteration. If it `merges`, groups that share their patches become one."""
-    means, moments, merged = scorer.mixture.means, np.zeros(()), None
+    means, moments = scorer.mixture.means, np.zeros(())
+    merged = np.arange(NO_GROUP + 1, dtype=np.uint8)
     for part in patches.parts(_PATCHES_AT_ONCE):
         # In the order of their pixels, which then stay in the cache.
         part, share = part[part.starts.argsort()], len(part) / len(patches)
         groups, responsibilities = _e_step(part, scorer, team.part(0.4 * share))
-        if merged is None:
-            merged = (
-                _merged(groups, responsibilities)
-                if merges
-                else np.arange(NO_GROUP + 1, dtype=np.uint8)
-            )
+        if merges:  # by the first part alone
+            merged, merges = _merged(groups, responsibilities), False
         groups = np.where(responsibilities > 0, merged[groups], np.uint8(NO_GROUP))
         moments = moments + _moments(part, groups, responsibilities, means, team.part(0.4 * share))
     return _m_step(moments, means, scorer.mixture.whitening, team.part(0.2))
