@@ -7,12 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from numbers import Integral
 from typing import TypeVar
+
+import numpy as np
 
 from napari_patchwise.core.blas import limit_this_thread, one_blas_thread
 from napari_patchwise.core.progress import Progress
 
+_LARGEST_KEPT_BLOCK = 30 * 2**20  # glibc ignores those over 32 MiB
 _Item = TypeVar("_Item")
 _Outcome = TypeVar("_Outcome")
 
@@ -49,6 +53,7 @@ class Team:
             raise ValueError(f"workers must be a whole number from 1 up, or None; got {workers!r}")
         if progress is not None and not callable(progress):
             raise TypeError(f"progress must be a function of (fraction, stage); got {progress!r}.")
+        _keep_freed_memory()
         with one_blas_thread(), ThreadPoolExecutor(workers, "patchwise", limit_this_thread) as pool:
             run = _Run(pool, progress)
             try:
@@ -143,6 +148,15 @@ class Team:
         finally:
             for future in pending:
                 future.cancel()
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Free one large block, never touched. glibc then keeps smaller ones for reuse.
+
+    Until then it returns each to the system, and faulting them in takes a fifth of a small run.
+    """
+    np.empty(_LARGEST_KEPT_BLOCK, np.uint8)
 
 
 def _usable_cores() -> int:
