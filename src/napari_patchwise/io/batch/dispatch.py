@@ -31,7 +31,7 @@ from napari_patchwise.io.streaming.publish import OTHER_PARTS
 _SMALL_VALUES = 2**23
 # About three times what a process takes to import the package and load its kernels.
 _WORTH_PROCESSES_SECONDS = 4.0
-# The peak of a streamed volume in docs/batches.md.
+# Above the peak of the largest small volume, 32×512×512, in docs/batches.md.
 _BYTES_A_PROCESS = 800e6
 # A process that is left alone this long ends, so none outlives a parent that was killed.
 _IDLE_SECONDS = 20

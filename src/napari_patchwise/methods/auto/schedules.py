@@ -4,7 +4,7 @@ Sparse reference grids lose little, and many cheap passes with different patches
 thorough ones. Volumes get few passes and small windows, as their halo costs along three axes.
 
 All numbers were chosen together, by a coordinate search on PSNR against time. It ran on Set12 at
-three noise levels, FMD's frames, two real volumes and simulated cells.
+three noise levels, FMD's frames, two real volumes, a colour image and simulated cells.
 """
 
 import math
@@ -83,14 +83,19 @@ _PLANE: dict[Effort, Schedule] = {
     "balanced": Schedule(
         fine=(
             Step(
-                patch=6, stride=3, search_radius=3, group_size=8, noise_variance=1.15, noise_kept=1
+                patch=8,
+                stride=4,
+                search_radius=4,
+                group_size=16,
+                noise_variance=1.2,
+                noise_kept=1,
             ),
             Step(
                 patch=4,
                 stride=4,
                 search_radius=16,
                 group_size=16,
-                noise_variance=1.7,
+                noise_variance=2.1,
                 noise_kept=0.58,
                 tolerance=0.6,
             ),
@@ -113,27 +118,32 @@ _PLANE: dict[Effort, Schedule] = {
                 tolerance=4,
             ),
             Step(
-                patch=5, stride=5, search_radius=8, group_size=32, noise_variance=0.065, tolerance=6
+                patch=5, stride=5, search_radius=8, group_size=32, noise_variance=0.11, tolerance=6
             ),
         ),
         coarse=(
             Step(
-                patch=12, stride=6, search_radius=8, group_size=8, noise_variance=1.0, noise_kept=1
+                patch=10,
+                stride=10,
+                search_radius=8,
+                group_size=16,
+                noise_variance=1.0,
+                noise_kept=1,
             ),
             Step(
                 patch=8,
                 stride=8,
-                search_radius=6,
-                group_size=32,
-                noise_variance=0.6,
-                noise_kept=0.31,
+                search_radius=8,
+                group_size=48,
+                noise_variance=0.65,
+                noise_kept=0.38,
                 tolerance=2.5,
             ),
             Step(
                 patch=7, stride=7, search_radius=8, group_size=32, noise_variance=0.22, tolerance=4
             ),
         ),
-        detail_threshold=0.135,
+        detail_threshold=0.12,
     ),
     "best": Schedule(
         fine=(

@@ -45,7 +45,7 @@ _FOLLOWING_FRAMES, _FOLLOWING_REACH = 2, 6
 # An event is brief if it raises the risk to more than this many times the usual one.
 _BRIEF = 1.5
 # The change gives part of the mean's noise back. Fitted on simulated movies at 1 to 100 photons.
-_STILL_ERROR = 1.55
+_STILL_ERROR = 1.25
 
 
 def denoise_movie(
