@@ -87,7 +87,8 @@ def learn(
     """
     first = patches[: min(sizes[0], _START_PATCHES_FOR_A_VALUE * len(whitening))]
     work = len(first) + sum(sizes)
-    if len(sizes) < _RANDOM_START_ITERATIONS:
+    # Random groups explain little at first, and BIC would take the rest for noise.
+    if select_sigma or len(sizes) < _RANDOM_START_ITERATIONS:
         labels = _k_means(first, groups, whitening, team.part(0))
     else:
         labels = np.arange(len(first)) % groups

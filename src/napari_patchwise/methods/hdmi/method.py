@@ -86,7 +86,7 @@ class HDMI(Method):
         # Every other patch costs 0.04 dB, and a quarter of the time.
         is_thorough = width < 6 or (self.training_patches is None and depth <= 2)
         stride = min(self.stride or (1 if is_thorough else 2), width)
-        iterations = 24 if self.training_patches is None else 8 if self.select_sigma else 3
+        iterations = 8 if self.select_sigma else 24 if self.training_patches is None else 3
         chosen = self._with_defaults(iterations=iterations)
         return chosen.model_copy(
             update={"patch_size": width, "patch_depth": depth, "stride": stride}
