@@ -91,6 +91,16 @@ def test_a_fine_texture_in_a_nearly_clean_image_is_not_taken_for_noise(seed):
     assert rmse(pw.denoise(raw).image, truth) < rmse(raw, truth)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_patches_of_fine_stripes_are_not_taken_for_uneven_noise(seed):
+    rng, (y, x) = np.random.default_rng(seed), np.indices((384, 384))
+    cloth = ndimage.gaussian_filter(rng.normal(size=y.shape), 20) > 0.008
+    bent = ndimage.gaussian_filter(rng.normal(size=y.shape), 15)
+    truth = 100 + 0.2 * x + 30 * cloth * np.sin(1.7 * x + 1.2 * y + 600 * bent)
+    raw = rng.normal(truth, 5)
+    assert rmse(pw.denoise(raw).image, truth) < 0.7 * rmse(raw, truth)
+
+
 def test_frames_that_were_each_shifted_get_no_field():
     rng, shifts = generator(), generator().uniform(0, 1, (8, 2))
     raw = [ndimage.shift(counts(20 * SCENE, rng), own, order=1, mode="nearest") for own in shifts]

@@ -32,6 +32,8 @@ _FEWEST_BLOCKS = 2
 _MOST_OUTLYING = 6
 # The specimen's finest power is about this share of its excess at middle frequencies.
 _TEXTURE_SHARE = 0.3
+# A vignette's corners lie this much further out than its ninth decile does. Stripes lie far beyond.
+_FURTHEST_TAIL = 1.5
 # A further unknown for each group must raise the log likelihood by this much a group.
 _WORTH_AN_UNKNOWN = 4
 _WIDEST_SCALE = 100
@@ -177,6 +179,10 @@ class Powers:
         known = self._sizes > 0
         redness = self._mean(self.middle / self._expected) / (self._mean(self._ratios) + 1e-30)
         logs = logs + ~self._is_noise * np.log(np.clip(1 - _TEXTURE_SHARE * (redness - 1), 0.3, 1))
+        if grid and (sure := logs[known & self._is_noise]).size:
+            # A texture can hold far more power than any noise, and says nothing of the noise in it.
+            usual, high = np.quantile(sure, (0.5, 0.9))
+            logs = np.minimum(logs, high + self._is_noise * _FURTHEST_TAIL * (high - usual))
         shape, reach = (grid, (4, 4)) if grid else ((self.count, 1), (12, 0))
         precision = (known * np.where(self._is_noise, 1, 0.1) / self._errors**2).reshape(shape)
         logs = np.where(known, logs, 0).reshape(shape)
@@ -256,4 +262,5 @@ class Powers:
     def _is_noise(self) -> NDArray[np.bool_]:
         """Whether a group has the noise's spectrum. Otherwise its power is only an upper bound."""
         limit = _NOISE_LIKE + np.minimum(self._errors, 0.3)
-        return self._mean(self.middle / self._expected) <= limit * self._mean(self._ratios)
+        middle, fine = self._mean(self.middle / self._expected), self._mean(self._ratios)
+        return (middle <= limit * fine) & (fine <= limit * middle)  # fine stripes fail the second
