@@ -34,6 +34,7 @@ _MOST_OUTLYING = 6
 _TEXTURE_SHARE = 0.3
 # A vignette's corners lie this much further out than its ninth decile does. Stripes lie far beyond.
 _FURTHEST_TAIL = 1.5
+_MOST_SCATTER = 1.5  # over the median group's; set on Barbara
 # A further unknown for each group must raise the log likelihood by this much a group.
 _WORTH_AN_UNKNOWN = 4
 _WIDEST_SCALE = 100
@@ -263,4 +264,6 @@ class Powers:
         """Whether a group has the noise's spectrum. Otherwise its power is only an upper bound."""
         limit = _NOISE_LIKE + np.minimum(self._errors, 0.3)
         middle, fine = self._mean(self.middle / self._expected), self._mean(self._ratios)
-        return (middle <= limit * fine) & (fine <= limit * middle)  # fine stripes fail the second
+        # Fine stripes have too much fine power, or more in some blocks than in others.
+        is_steady = self._scatters <= _MOST_SCATTER * np.median(self._scatters[self._sizes > 0])
+        return (middle <= limit * fine) & (fine <= limit * middle) & is_steady
